@@ -29,7 +29,7 @@ mod versions;
 mod web;
 
 pub use clock::Now;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, slot_stays};
 pub use collector::BlobCollector;
 pub use error::RequestError;
 pub use evolution::report as state_report;

@@ -6,6 +6,7 @@ use std::path::Path;
 use gale_testbed::{Cluster, Layout};
 
 use crate::scratch::{Scratch, checkout, gale, records};
+use crate::tables::applied;
 
 /// `kept.yaml` was submitted to a cluster whose supervisor `old` was then drained, and ran to its
 /// end. It had emitted the numbers below 500, and parked one dead letter.
@@ -131,6 +132,24 @@ fn the_history_and_the_window_rules_of_version_3_go_on_and_go_back() {
 {"window_start":50,"window_end":55,"total":260,"top":54}
 "#;
     assert_eq!(fs::read_to_string(cluster.path("out.jsonl")).unwrap(), rows.repeat(2));
+}
+
+/// `tables/topology.yaml` was killed after 300 rows, and had written `before.jsonl`. Its CSV files have the
+/// rest of the input, and `out.jsonl` has the tables of a run that was not interrupted.
+#[test]
+fn the_tables_of_version_3_go_on_from_their_savepoint() {
+    let fixture = checkout().join("tests/fixtures/stored/3/tables");
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    for name in ["rows.csv", "names.csv", "events.csv", "asked.csv"] {
+        fs::copy(fixture.join(name), cluster.path(name)).unwrap();
+    }
+    let from = format!("--from={}", fixture.join("tables.savepoint").display());
+    cluster.gale(&["submit", fixture.to_str().unwrap(), &from]).ok();
+    cluster.gale(&["wait", "tables"]).ok();
+    let [before, after, expected] =
+        [fixture.join("before.jsonl"), cluster.path("out.jsonl"), fixture.join("out.jsonl")]
+            .map(|path| fs::read_to_string(path).unwrap());
+    assert_eq!(applied(&(before + &after)), applied(&expected));
 }
 
 /// A cluster that has the fixture's store, and its blobs as those of the topology `name`.

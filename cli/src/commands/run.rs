@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
-use gale_proto::{ChangeRequest, Empty, Guarantee, State, Status, Submit};
+use gale_proto::{ChangeRequest, Empty, Guarantee, Remove, State, Status, Submit};
 use gale_spec::MAX_WORKERS;
 use tempfile::TempDir;
 use tokio::sync::mpsc::Receiver;
@@ -164,10 +164,27 @@ impl Run<'_> {
             result = self.each_version(&client, stop) => result,
             Some(error) = services.join_next() => Err(error?),
         };
+        if data_dir.is_none() {
+            self.drop_slots(&client).await;
+        }
         // After a second Ctrl-C there may be positions that are not saved yet.
         nimbus.save_progress().await;
         nimbus.collect_blobs(&self.loaded.topology.name).await;
         result
+    }
+
+    /// No later run can go on from a replication slot, and it would hold back its database's log.
+    async fn drop_slots(&self, client: &Client) {
+        let topology = &self.loaded.topology;
+        let spouts = Vec::from_iter(topology.components.iter().filter(|it| it.needs_release));
+        let remove = request(&topology.name, Action::Remove(Remove::default()));
+        if spouts.is_empty() || client.change(&remove).await.is_ok() {
+            return;
+        }
+        let started = self.status.components.iter().filter(|it| it.counts().emitted > 0);
+        for spout in started.filter(|it| spouts.iter().any(|spout| spout.id == it.id)) {
+            log::say(&format!("warning: {}", gale_nimbus::slot_stays(&spout.id)));
+        }
     }
 
     async fn each_version(&mut self, client: &Client, mut stop: StopSignals) -> anyhow::Result<()> {

@@ -10,6 +10,8 @@ mod requests;
 mod rewinds;
 mod supervisors;
 
+pub use self::requests::slot_stays;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

@@ -212,18 +212,20 @@ impl Cluster {
 
 /// A warning for each spout whose slot no later `gale remove` will drop.
 fn left_behind(old: &gale_proto::Topology, new: &gale_proto::Topology) -> Vec<String> {
-    let gone = old
-        .components
-        .iter()
-        .filter(|it| it.needs_release && !new.component(&it.id).is_some_and(|it| it.needs_release));
-    let help = "find it in `pg_replication_slots`, and drop it with `pg_drop_replication_slot`";
-    gone.map(|it| {
-        format!(
-            "the replication slot of `{}` stays, and holds back its database's log; {help}",
-            it.id
-        )
-    })
-    .collect()
+    // A spout with another id and the same options goes on with its slot.
+    let is_kept = |old: &gale_proto::Component| {
+        let mut spouts = new.components.iter().filter(|it| it.needs_release);
+        spouts.any(|it| it.id == old.id || it.options == old.options)
+    };
+    let gone = old.components.iter().filter(|it| it.needs_release && !is_kept(it));
+    gone.map(|it| slot_stays(&it.id)).collect()
+}
+
+pub fn slot_stays(spout: &str) -> String {
+    format!(
+        "the replication slot of `{spout}` stays, and holds back its database's log; find it in \
+         `pg_replication_slots`, and drop it with `pg_drop_replication_slot`"
+    )
 }
 
 fn named(definition: Definition, name: &str) -> Result<Definition, RequestError> {

@@ -11,6 +11,8 @@ pub const OP: &str = "_op";
 
 /// The fields and the operations of a [`StreamKind::Log`], beside those of any changing stream.
 pub mod log {
+    /// See [`StreamKind::Versions`](super::StreamKind::Versions).
+    pub const VERSIONS: &str = "versions";
     /// The row's key, where the topology need not name it. A row whose key is null is passed on as it
     /// is, and is not remembered.
     pub const KEY: &str = "_key";
@@ -27,6 +29,8 @@ pub mod log {
     /// Rows that are not inserted again between these two operations are deleted.
     pub const BEGIN_SNAPSHOT: &str = "begin-snapshot";
     pub const END_SNAPSHOT: &str = "end-snapshot";
+    /// The key's row will not change again, so it need not be remembered.
+    pub const FINAL: &str = "final";
     /// Only moves the watermark.
     pub const HEARTBEAT: &str = "heartbeat";
 
@@ -91,9 +95,9 @@ pub enum StreamKind {
     Upsert(Vec<usize>),
     /// Inserts and deletes of any rows.
     Retract,
-    /// Each tuple is a newer version of its key's row, and has no [`OP`]. Most readers take the
-    /// versions as rows. The key is `None` if versions cannot be told apart any more.
-    Versions(Option<Vec<usize>>),
+    /// Each tuple is a newer version of some row, and has no [`OP`]. Most readers take the versions as
+    /// rows. If `has_log`, the component also emits them as a [`log`], when it is given the stream [`log::VERSIONS`].
+    Versions { has_log: bool },
     /// Changes as a source has them, where a delete may have only its key and an update lacks the old
     /// row. Only the bolt `normalize` reads such a stream.
     Log(Option<Vec<usize>>),
@@ -107,7 +111,7 @@ impl StreamKind {
 
     pub fn key(&self) -> Option<&[usize]> {
         match self {
-            Self::Upsert(key) | Self::Versions(Some(key)) | Self::Log(Some(key)) => Some(key),
+            Self::Upsert(key) | Self::Log(Some(key)) => Some(key),
             _ => None,
         }
     }
@@ -120,7 +124,7 @@ impl StreamKind {
                 .map(|&it| place_of(it))
                 .collect::<Option<_>>()
                 .map_or(Self::Retract, Self::Upsert),
-            Self::Versions(_) => Self::Versions(None),
+            Self::Versions { .. } => Self::Versions { has_log: false },
             other => other.clone(),
         }
     }
@@ -131,8 +135,8 @@ impl StreamKind {
             Self::Append => "",
             Self::Upsert(_) => "upsert",
             Self::Retract => "retract",
-            Self::Versions(Some(_)) => "versions",
-            Self::Versions(None) => "keyless versions",
+            Self::Versions { has_log: true } => "versions",
+            Self::Versions { has_log: false } => "keyless versions",
             Self::Log(Some(_)) => "log",
             Self::Log(None) => "keyless log",
         };
@@ -144,8 +148,8 @@ impl StreamKind {
         match name {
             "upsert" => Self::Upsert(key),
             "retract" => Self::Retract,
-            "versions" => Self::Versions(Some(key)),
-            "keyless versions" => Self::Versions(None),
+            "versions" => Self::Versions { has_log: true },
+            "keyless versions" => Self::Versions { has_log: false },
             "log" => Self::Log(Some(key)),
             "keyless log" => Self::Log(None),
             _ => Self::Append,

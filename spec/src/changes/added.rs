@@ -1,7 +1,7 @@
 //! The bolts that Gale adds for changing streams. Their ids name their state, so they must not change.
 
-use gale_operator::Role;
 use gale_operator::changes::log;
+use gale_operator::{Role, StreamKind};
 use gale_proto::component::Source;
 use gale_tuple::abi::Stream;
 
@@ -56,7 +56,8 @@ fn normalize(
     let mut input = InputDraft::plain(Name { text: &draft.key.name, span: draft.key.span.clone() });
     (input.source, input.stream) = (Upstream::Component(source), Some(name.clone()));
     input.group_by(key);
-    let suffix = if stream == 0 { "table".into() } else { format!("{name}-table") };
+    let is_only = stream == 0 || matches!(draft.kind_of(0), StreamKind::Versions { .. });
+    let suffix = if is_only { "table".into() } else { format!("{name}-table") };
     add(drafts, ("normalize", &suffix), source, input, problems)
 }
 
@@ -77,7 +78,7 @@ pub fn normalize_for_all(
     Some(bolt)
 }
 
-/// Puts such a bolt between the default stream of `source` and one input. Returns the bolt if it is new.
+/// Has one input read the versions that `source` emits through such a bolt. Returns the bolt if it is new.
 pub fn normalize_for_one(
     drafts: &mut Vec<ComponentDraft<'_>>,
     source: usize,
@@ -88,7 +89,17 @@ pub fn normalize_for_one(
         it.component.is_added && it.inputs[0].source == Upstream::Component(source)
     };
     let known = drafts.iter().position(is_it);
-    let bolt = known.unwrap_or_else(|| normalize(drafts, source, 0, problems));
+    let bolt = known.unwrap_or_else(|| {
+        let ComponentDraft { streams, kinds, timed_streams, .. } = &mut drafts[source];
+        timed_streams.extend(timed_streams.first().copied());
+        let streams = streams.get_or_insert_default();
+        let fields = log::fields(streams.first().map_or(&[], |it| &it.fields));
+        kinds.resize(streams.len(), StreamKind::Append);
+        kinds.push(StreamKind::Log(None));
+        streams.push(Stream::new(log::VERSIONS, fields));
+        let index = streams.len() - 1;
+        normalize(drafts, source, index, problems)
+    });
     redirect(&mut drafts[reader].inputs[input], bolt);
     known.is_none().then_some(bolt)
 }

@@ -65,7 +65,7 @@ pub fn prepare_inputs(
             matches!(input.grouping, Some(Grouping::Shuffle | Grouping::LocalOrShuffle));
         let keeps_state = needs.state_shape.is_some() || drafts[reader].component.is_stateful;
         let by = match (takes(needs, index), kind_of(drafts, input), source) {
-            (Takes::Table, StreamKind::Versions(Some(_)), Upstream::Component(source)) => {
+            (Takes::Table, StreamKind::Versions { has_log: true }, Upstream::Component(source)) => {
                 if let Some(bolt) =
                     added::normalize_for_one(drafts, source, (reader, index), problems)
                 {
@@ -131,7 +131,7 @@ fn refusal(
             )
         }
         _ if input.reads_changes_as_rows => return None,
-        (Takes::Table, StreamKind::Versions(None)) => (
+        (Takes::Table, StreamKind::Versions { has_log: false }) => (
             format!("`{from}` gives each window many times, and `{id}` would count every version"),
             "read a window that is not a session directly, or remove the window's `output`".into(),
         ),

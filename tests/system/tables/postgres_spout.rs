@@ -281,3 +281,51 @@ bolts:
     assert_eq!(countries("then.jsonl", 4), r#""no" "se" "dk" null"#);
     assert_eq!(countries("now.jsonl", 5), r#""no" null null null null"#);
 }
+
+#[test]
+fn what_happens_to_one_partition_is_followed_though_the_log_lacks_it() {
+    let server = Postgres::start();
+    let partition = |n: u8| format!("CREATE TABLE p{n} PARTITION OF t FOR VALUES IN ({n});");
+    server.ask(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id); {}{} INSERT INTO t VALUES (1), (2); \
+         CREATE TABLE p3 (id int PRIMARY KEY); INSERT INTO p3 VALUES (3)",
+        partition(1),
+        partition(2)
+    ));
+    let scratch = Scratch::with_topology(&topology(&server, "[id]", ""));
+    let run_until = |sql: &str, ids: &[u8]| {
+        server.ask(sql);
+        let (mut run, rows) = (
+            start(&scratch, &[]),
+            Vec::from_iter(ids.iter().map(|id| format!(r#"{{"id":{id}}}"#))),
+        );
+        has(&mut run, &scratch, &Vec::from_iter(rows.iter().map(String::as_str)));
+        run
+    };
+    let mut run = run_until("", &[1, 2]);
+    server.ask("TRUNCATE p1");
+    has(&mut run, &scratch, &[r#"{"id":2}"#]);
+    stop(run);
+    stop(run_until("ALTER TABLE t ATTACH PARTITION p3 FOR VALUES IN (3)", &[2, 3]));
+    stop(run_until("ALTER TABLE t DETACH PARTITION p2", &[3]));
+    server.ask(&format!("{} INSERT INTO t VALUES (4)", partition(4)));
+    stop(run_until("DROP TABLE p4; INSERT INTO t VALUES (1)", &[1, 3]));
+
+    let run = run_until(&format!("{} DELETE FROM t WHERE id = 1", partition(5)), &[3]);
+    run.signal(libc::SIGINT);
+    let log = run.wait().ok().stderr;
+    assert!(!log.contains("snapshot"), "an empty partition needs none: {log}");
+}
+
+#[test]
+fn a_run_that_saves_nothing_leaves_no_slot() {
+    let server = Postgres::start();
+    server.ask("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let scratch = Scratch::with_topology(&topology(&server, "[id]", ""));
+    let mut run = Process::start(scratch.command(&["run"]).env("PASSWORD", Postgres::PASSWORD));
+    has(&mut run, &scratch, &[r#"{"id":1}"#]);
+    stop(run);
+    let made =
+        "SELECT (SELECT count(*) FROM pg_replication_slots), (SELECT count(*) FROM pg_publication)";
+    assert_eq!(server.ask(made), "0|0");
+}

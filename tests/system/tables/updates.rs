@@ -1,9 +1,12 @@
 //! What `validate` and `test` make of changing streams, and what a change of the topology may do to them.
 
+use std::fs;
+
+use gale_testbed::{Cluster, Layout};
 use serde_json::json;
 
 use super::applied;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, gale};
 
 const SHOP: &str = r#"
 name: shop
@@ -88,4 +91,33 @@ bolts:
         scratch.records("versions.jsonl").len() > 3
             && !scratch.read("versions.jsonl").contains("_op")
     );
+}
+
+#[test]
+fn each_window_counts_once_and_is_forgotten_when_it_closes() {
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    // The first two sliding windows both start at 0, and ticks report a sixth that never closes.
+    for (window, expected) in [
+        ("size: 400, slide: 200", r#"{"windows":5,"n":1800}"#),
+        ("size: 100ms", r#"{"n":1000}"#),
+        ("size: 100ms, time: arrival", r#"{"n":1000}"#),
+    ] {
+        let windows = if window.contains("ms") { "" } else { "windows: count(), " };
+        let topology = format!(
+            r#"
+name: versions
+spouts:
+  numbers: {{ use: rate, with: {{ per_second: 2000, count: 1000 }}, event_time: {{ field: time }} }}
+bolts:
+  counts: {{ use: window, tick: 20ms, inputs: [numbers], with: {{ {window}, output: update, aggregates: {{ n: count() }} }} }}
+  total: {{ use: aggregate, inputs: [counts], with: {{ aggregates: {{ {windows}n: sum(n) }} }} }}
+  save: {{ use: file, with: {{ path: out.jsonl, if_exists: replace }}, inputs: [total] }}
+"#
+        );
+        fs::write(cluster.path("topology.yaml"), topology).unwrap();
+        cluster.gale(&["submit", "--fresh"]).ok();
+        cluster.gale(&["wait", "versions"]).ok();
+        assert_eq!(applied(&fs::read_to_string(cluster.path("out.jsonl")).unwrap()), [expected]);
+        assert_eq!(cluster.gale(&["query", "versions", "counts-table"]).ok().stdout, "");
+    }
 }

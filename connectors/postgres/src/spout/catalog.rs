@@ -26,6 +26,16 @@ const DETAILS: &str = "SELECT format('%s %s %s', attnum, atttypid, atttypmod), f
     attgenerated <> '', has_column_privilege(attrelid, attnum, 'SELECT') \
     FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
+/// `pg_partition_tree` would wait for each partition's lock. Truncating a partition gives it a new file.
+const PARTITIONS: &str = "WITH RECURSIVE tree(oid) AS \
+    (SELECT to_regclass($1)::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid) \
+    SELECT oid, relfilenode FROM pg_class JOIN tree USING (oid) WHERE relkind = 'r' AND relispartition ORDER BY oid";
+
+/// A partition that has its first file, and nothing in that, has never had a row.
+const IS_UNUSED: &str = "SELECT FROM pg_class WHERE oid = $1::text::oid AND relfilenode = oid AND pg_relation_size(oid) = 0";
+
+const PARTITION: &str = "partition #";
+
 /// A table as the database has it now.
 #[derive(Clone)]
 pub struct Table {
@@ -38,8 +48,9 @@ pub struct Table {
     pub columns: Vec<String>,
     pub readers: Vec<ColumnReader>,
     /// For each field, what tells its column from any other that has had its name, and how it is read.
-    /// The last entry is the same for the table and its key.
+    /// Then comes the same for the table and its key, and for each partition.
     pub layout: Vec<String>,
+    pub partitions: Vec<u32>,
 }
 
 pub fn cell<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T, Fault> {
@@ -108,7 +119,7 @@ async fn find(session: &Session, wanted: &WantedTable) -> Result<Table, Fault> {
         return Err(Fault::Retry(format!("the columns of {name} are being changed")));
     }
     let names = types.iter().map(|it| cell(it, 0)).collect::<Result<Vec<String>, _>>()?;
-    let (columns, readers, layout) = Default::default();
+    let (columns, readers, layout, partitions) = Default::default();
     let mut table = Table {
         wanted: wanted.clone(),
         oid,
@@ -117,6 +128,7 @@ async fn find(session: &Session, wanted: &WantedTable) -> Result<Table, Fault> {
         columns,
         readers,
         layout,
+        partitions,
     };
     let all = wanted
         .fields
@@ -146,6 +158,13 @@ async fn find(session: &Session, wanted: &WantedTable) -> Result<Table, Fault> {
     }
     let of_key = table.layout.split_off(wanted.fields.len()).join(", ");
     table.layout.push(format!("{oid} by {of_key}"));
+    if table.is_partitioned {
+        for row in session.query(PARTITIONS, parameters).await? {
+            let (oid, file): (u32, u32) = (cell(&row, 0)?, cell(&row, 1)?);
+            table.layout.push(format!("{PARTITION}{oid} {file}"));
+            table.partitions.push(oid);
+        }
+    }
     check_primary_key(&table).map(|()| table)
 }
 
@@ -167,6 +186,22 @@ fn check_primary_key(table: &Table) -> Result<(), Fault> {
 impl Table {
     pub fn key_columns(&self) -> &[String] {
         &self.columns[self.wanted.fields.len()..]
+    }
+
+    /// Whether the log has all that has become of the rows since the table had the layout `known`. It says
+    /// nothing when a partition is truncated, attached, detached or dropped.
+    pub async fn continues(&self, session: &Session, known: &[String]) -> Result<bool, Fault> {
+        let (own, partitions) = self.layout.split_at(self.layout.len() - self.partitions.len());
+        let is_lost = |it: &String| it.starts_with(PARTITION) && !self.layout.contains(it);
+        if !own.iter().all(|it| known.contains(it)) || known.iter().any(is_lost) {
+            return Ok(false);
+        }
+        for (oid, _) in self.partitions.iter().zip(partitions).filter(|it| !known.contains(it.1)) {
+            if session.query(IS_UNUSED, &[TextParam::from(&*oid.to_string())]).await?.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The table in a statement that must reach its partitions, but not the tables that inherit from it.

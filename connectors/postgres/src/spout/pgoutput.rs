@@ -72,7 +72,9 @@ pub struct Decoder<'a> {
     relations: Vec<Relation<'a>>,
     /// How many changes of the present transaction have come, if there is one.
     changes: Option<i64>,
-    /// Set to a table whose changes cannot be read with the columns that it has now.
+    /// The partitioned table that the last message described. The next one then describes its partition.
+    parent: Option<&'a Table>,
+    /// Set to a table whose changes do not fit the columns or the partitions that it has now.
     pub outdated: Option<&'a Table>,
 }
 
@@ -80,7 +82,7 @@ impl<'a> Decoder<'a> {
     pub fn new(tables: &'a [Table]) -> Self {
         let relations =
             tables.iter().map(|table| Relation { table, indexes: None, is_seen: false }).collect();
-        Self { relations, changes: None, outdated: None }
+        Self { relations, changes: None, parent: None, outdated: None }
     }
 
     pub fn is_in_transaction(&self) -> bool {
@@ -89,10 +91,9 @@ impl<'a> Decoder<'a> {
 
     pub fn decode(&mut self, message: &[u8], writer: &mut LogWriter) -> Result<(), Fault> {
         match (self.try_decode(&mut Bytes(message), writer), self.outdated) {
-            (_, Some(table)) => Err(Fault::Retry(format!(
-                "the columns of {} have changed, so it is read again",
-                table.name
-            ))),
+            (_, Some(table)) => {
+                Err(Fault::Retry(format!("{} has been altered, so it is read again", table.name)))
+            }
             (None, _) => {
                 Err(Fault::Fatal("PostgreSQL has sent a change that Gale cannot read".into()))
             }
@@ -101,7 +102,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn try_decode(&mut self, bytes: &mut Bytes<'_>, writer: &mut LogWriter) -> Option<()> {
-        match bytes.byte()? {
+        let kind = bytes.byte()?;
+        // A description may be preceded by those of its columns' types.
+        let parent = if kind == b'Y' { self.parent } else { self.parent.take() };
+        match kind {
             b'B' => self.begin((bytes.i64()?, bytes.i64()?, bytes.u32()?), writer),
             b'C' => {
                 let (_flags, _commit, end) = (bytes.byte()?, bytes.i64()?, bytes.i64()?);
@@ -109,8 +113,8 @@ impl<'a> Decoder<'a> {
                 (position.lsn, position.commit, position.changes, self.changes) =
                     (position.lsn.max(end), 0, 0, None);
             }
-            b'R' => self.describe(bytes)?,
-            kind @ (b'I' | b'U' | b'D' | b'T') => {
+            b'R' => self.describe(bytes, parent)?,
+            b'I' | b'U' | b'D' | b'T' => {
                 let changes = self.changes.as_mut()?;
                 *changes += 1;
                 if *changes > writer.position.changes {
@@ -135,7 +139,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn describe(&mut self, bytes: &mut Bytes<'_>) -> Option<()> {
+    fn describe(&mut self, bytes: &mut Bytes<'_>, parent: Option<&'a Table>) -> Option<()> {
         let (oid, _schema, _name, _identity) =
             (bytes.u32()?, bytes.text()?, bytes.text()?, bytes.byte()?);
         let columns = (0..u16::from_be_bytes(bytes.array()?)).map(|_| {
@@ -143,7 +147,7 @@ impl<'a> Decoder<'a> {
             Some((name, flags & 1 != 0))
         });
         let columns: Vec<(&[u8], bool)> = columns.collect::<Option<_>>()?;
-        if let Some(Relation { table, indexes, .. }) =
+        if let Some(Relation { table, indexes, is_seen }) =
             self.relations.iter_mut().find(|it| it.table.oid == oid)
         {
             let index = |(at, name): (usize, &String)| {
@@ -152,6 +156,10 @@ impl<'a> Decoder<'a> {
                 })
             };
             *indexes = table.columns.iter().enumerate().map(index).collect();
+            self.parent = Some(*table).filter(|it| it.is_partitioned && !*is_seen);
+        } else {
+            // The partition may have been made and dropped while the spout was stopped.
+            self.outdated = parent.filter(|it| !it.partitions.contains(&oid));
         }
         Some(())
     }

@@ -54,7 +54,7 @@ pub async fn run(
                 .map(|it| it.0);
             if let Some(table) = altered.or(unpublished.first().copied()) {
                 return Err(Fault::Retry(format!(
-                    "{} has been altered or replaced, so it is read again",
+                    "{} has been altered or replaced, so it is looked up again",
                     table.name
                 )));
             }

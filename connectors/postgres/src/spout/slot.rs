@@ -4,7 +4,7 @@ use gale_operator::Fault;
 
 use super::Source;
 use super::catalog::{Table, cell};
-use super::position::{Lsn, Position, show};
+use super::position::{Lsn, Position, TablePosition, show};
 use crate::session::{QueryError, Session, TextParam};
 use crate::table::quote;
 
@@ -86,13 +86,14 @@ pub async fn prepare(
         }
     };
     position.slot = name;
-    position.tables.retain(|name, known| {
-        let is_known = |it: &Table| {
-            !added.contains(&it.oid) && it.layout.iter().all(|part| known.layout.contains(part))
-        };
-        let table = tables.iter().find(|it| it.wanted.name == *name && is_known(it));
-        table.map(|it| known.layout.clone_from(&it.layout)).is_some()
-    });
+    for (name, known) in std::mem::take(&mut position.tables) {
+        if let Some(table) = tables.iter().find(|it| it.wanted.name == name)
+            && !added.contains(&table.oid)
+            && table.continues(session, &known.layout).await?
+        {
+            position.tables.insert(name, TablePosition { layout: table.layout.clone(), ..known });
+        }
+    }
     Ok(position)
 }
 

@@ -118,6 +118,10 @@ impl Normalize {
             smallvec::SmallVec::<[&[u8]; 24]>::from_iter(std::iter::from_fn(|| reader.skip().ok()));
         let op = match value_of(&values, self.op).and_then(|it| Reader::new(it).token().ok()) {
             None => Op::Insert,
+            Some(Token::Str(word)) if self.own_key.is_some() && word == log::FINAL.as_bytes() => {
+                state.put_scheduled(ROWS, tuple.key, None);
+                return Ok(());
+            }
             Some(Token::Str(word))
                 if self.own_key.is_some() && !matches!(word, b"insert" | b"delete") =>
             {

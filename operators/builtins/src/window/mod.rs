@@ -23,8 +23,10 @@ mod store;
 mod stored;
 mod two_stacks;
 mod upgrade;
+mod versions;
 mod zone;
 
+use gale_operator::changes::log;
 use gale_operator::{
     Declaration, Description, Evolution, Fault, Kind, OpenContext, Operator, Options, Problem,
     StateInspector, StateSchema, async_trait,
@@ -64,7 +66,7 @@ impl Kind for WindowKind {
             emits: Some(output_fields(declared, &fields, &settings, &mut problems)),
             streams: vec![Stream::new(LATE, fields)],
             state_shape: Some(settings.state_shape()),
-            kinds: vec![output_kind(declared.groupings[0].by.len(), &settings)],
+            kinds: vec![output_kind(&settings)],
             problems,
             ..keeps_state
         }
@@ -99,17 +101,19 @@ impl Kind for WindowKind {
         Settings::read(&mut options, &common_fields(inputs), schema.is_timed);
         options.finish_opening()?;
         let emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
-        let rules = Rules::new(schema, emits).ok_or_else(lacking)?;
+        let mut rules = Rules::new(schema, emits).ok_or_else(lacking)?;
+        let log = setup.streams.iter().position(|it| it.name == log::VERSIONS);
+        rules.current.settings.log_stream = log.map(|index| index as u32);
         Ok(Operator::Bolt(Box::new(WindowBolt::new(rules, setup, stateful.state.clone()))))
     }
 }
 
 /// A window is known by its key and its start, but a session's start moves.
-fn output_kind(key_fields: usize, settings: &Settings) -> gale_operator::StreamKind {
-    let has_key = !matches!(settings.assigner, assigner::WindowAssigner::Session { .. });
+fn output_kind(settings: &Settings) -> gale_operator::StreamKind {
+    let has_log = !matches!(settings.assigner, assigner::WindowAssigner::Session { .. });
     match settings.output_mode {
         OutputMode::Append => gale_operator::StreamKind::Append,
-        _ => gale_operator::StreamKind::Versions(has_key.then(|| (0..=key_fields).collect())),
+        _ => gale_operator::StreamKind::Versions { has_log },
     }
 }
 

@@ -224,10 +224,10 @@ impl Rules {
         if !self.stored.is_empty() {
             // The key groups may have come from tasks that had dropped different rules.
             Rule::save_all(&self.stored, state);
-            let emits = &self.current.settings.emits;
+            let Settings { ref emits, log_stream, .. } = self.current.settings;
             let settings = self.stored.iter().filter_map(|rule| rule.settings(&self.schema));
-            let stores =
-                settings.map(|it| WindowStore::new(Settings { emits: emits.clone(), ..it }));
+            let stores = settings
+                .map(|it| WindowStore::new(Settings { emits: emits.clone(), log_stream, ..it }));
             self.earlier = stores.collect();
             match self.earlier.pop().filter(|_| self.earlier.len() + 1 == self.stored.len()) {
                 Some(current) => self.current = current,

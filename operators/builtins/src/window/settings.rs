@@ -50,6 +50,8 @@ pub struct Settings {
     pub aggregates: Vec<Aggregate>,
     /// The fields of the output rows, which start with the key's. They are set when a task opens.
     pub emits: Vec<Field>,
+    /// The stream for the [log](super::versions) of its rows, if the task has one.
+    pub log_stream: Option<u32>,
     pub slot: Slot,
     /// The local times at which this [rule's](super::rules) windows start, and the instants that those
     /// windows cover.
@@ -114,6 +116,7 @@ impl Settings {
             names,
             aggregates,
             emits,
+            log_stream: None,
             slot: Slot::default(),
             starts: i64::MIN..i64::MAX,
             instants: i64::MIN..i64::MAX,

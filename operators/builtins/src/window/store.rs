@@ -16,9 +16,11 @@ use super::key_windows::{InlineKey, KeyWindows};
 use super::report::{self, KeysToReport};
 use super::settings::{Measure, OutputMode, Settings};
 use super::slot::{CLOSED, LATEST_CLOSED_END};
+
 use super::stored;
 use super::two_stacks::TwoStacks;
 use super::upgrade::upgrade;
+use super::versions::{self, Entry};
 use crate::aggregate::Accumulator;
 use crate::emit::dead_letter;
 use crate::time::ClosedTime;
@@ -285,6 +287,15 @@ impl WindowStore {
                 {
                     emit(windows, &window, None, (settings, state), Anchors::None, out);
                 }
+                // Ticks may have reported further windows, which are no part of the result.
+                let (mut after, mut is_result) = (windows.closed, has_unemitted);
+                while settings.log_stream.is_some()
+                    && let Some(window) = windows.window_after(after, settings, false)
+                {
+                    let entry = if is_result { Entry::Final } else { Entry::Delete };
+                    versions::emit((windows, window.start), entry, settings, Anchors::None, out);
+                    (after, is_result) = (window.end, false);
+                }
                 windows.clear();
             });
             keys.remove(&key, state);
@@ -356,7 +367,11 @@ fn close(
     out: &mut Output,
 ) {
     if is_wanted(windows, window, settings) {
-        emit(windows, window, None, (settings, state), anchors, out);
+        emit(windows, window, None, (settings, state), anchors.clone(), out);
+    }
+    if settings.log_stream.is_some() && windows.owns(window, settings) {
+        versions::emit((windows, window.start), Entry::Final, settings, anchors, out);
+        stamp(windows, settings.zone.instant_of(window.end), 1, settings, out);
     }
     windows.close(window, settings.assigner);
 }
@@ -381,13 +396,24 @@ fn emit(
         let row = out.rows.split_off(start);
         return dead_letter(&row, &settings.emits, "a window".to_owned(), error, out);
     }
-    out.cover_last_row(0, anchors);
+    if settings.log_stream.is_none() {
+        out.cover_last_row(0, anchors);
+        return stamp(windows, end, 1, settings, out);
+    }
+    let row = out.rows[start..].to_vec();
+    out.cover_last_row(0, anchors.clone());
+    versions::emit((windows, window.start), Entry::Version(&row), settings, anchors, out);
+    stamp(windows, end, 2, settings, out);
+}
+
+/// Stamps the last `rows` rows with their window's last instant, so that they fall in any larger window
+/// downstream that contains this one.
+#[inline]
+fn stamp(windows: &KeyWindows, end: i64, rows: usize, settings: &Settings, out: &mut Output) {
     if settings.measure == Measure::Event {
-        // The row is stamped with the window's last instant, so that it falls in any larger window
-        // downstream that contains this one.
         let (time, sequence) = (end - 1, key::hash_all(&windows.key) as i64);
-        out.stamps.resize(out.ends.len() - 1, Stamp::NONE);
-        out.stamps.push(Stamp { time, sequence, watermark: time, ..Stamp::NONE });
+        out.stamps.resize(out.ends.len() - rows, Stamp::NONE);
+        out.stamps.resize(out.ends.len(), Stamp { time, sequence, watermark: time, ..Stamp::NONE });
     }
 }
 
