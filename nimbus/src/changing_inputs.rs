@@ -2,11 +2,21 @@
 
 use gale_operator::StreamKind;
 use gale_operator::changes::redefines;
-use gale_proto::{Checkpoint, Component, Topology};
+use gale_proto::{Checkpoint, Commit, Component, MATERIALIZE, Topology};
 use gale_tuple::{Reader, Value};
 
-const HELP: &str =
+pub const HELP: &str =
     "start the topology again with `--fresh`, or run the new bolts as a topology of their own";
+
+/// Whether the bolt keeps rows outside Gale. What the console prints is kept by nobody.
+pub fn is_sink(bolt: &Component) -> bool {
+    bolt.commit() == Commit::StagedOnce
+}
+
+/// Whether the bolt can take a delete of a row that it has never had.
+fn is_lenient(bolt: &Component) -> bool {
+    bolt.source_name() == MATERIALIZE
+}
 
 /// The components whose changes a bolt reads.
 fn changing_sources<'a>(
@@ -25,7 +35,7 @@ fn upstream<'a>(topology: &'a Topology, bolt: &'a Component) -> Vec<&'a Componen
         for source in changing_sources(topology, reader) {
             if found.iter().all(|it| it.id != source.id) {
                 found.push(source);
-                frontier.extend((!source.is_stateful).then_some(source));
+                frontier.extend((!source.is_stateful || is_lenient(source)).then_some(source));
             }
         }
     }
@@ -51,8 +61,11 @@ pub fn refusal(
         former(source).is_some_and(|source| known.iter().any(|it| it.id == source.id))
     };
     // A sink that is added has the later rows only, as it has of any stream.
-    if let Some(source) =
-        sources.iter().filter(has_sent).find(|it| !is_known(it)).filter(|_| !bolt.is_added)
+    if let Some(source) = sources
+        .iter()
+        .filter(has_sent)
+        .find(|it| !is_known(it))
+        .filter(|_| !bolt.is_added && !is_sink(bolt))
     {
         return Some(format!(
             "`{id}` would get deletes of rows that `{}` has emitted before; {HELP}",
@@ -61,10 +74,11 @@ pub fn refusal(
     } else if known.is_empty() {
         return None;
     } else if let Some(source) =
-        sources.iter().find(|it| it.is_stateful && is_empty(it) && is_known(it))
+        sources.iter().find(|it| it.is_stateful && !is_lenient(it) && is_empty(it) && is_known(it))
     {
+        let first = if is_sink(bolt) { "empty its destination, and " } else { "" };
         return Some(format!(
-            "`{id}` has rows that `{}` would never delete; add `--drop-state {id}`",
+            "`{id}` has rows that `{}` would never delete; {first}add `--drop-state {id}`",
             source.id
         ));
     }

@@ -7,6 +7,8 @@ use gale_proto::{
 use gale_tuple::abi::Input;
 use gale_tuple::{Field, Reader, Type};
 
+use crate::changing_inputs::{self, is_sink};
+
 const ALL: &str = "all of it";
 
 pub fn typed_fields(fields: &[proto::Field]) -> Vec<Field> {
@@ -93,7 +95,11 @@ pub fn review(
                 definition.evolved.push(bolt.id.clone());
             }
             let (Evolution { kept, starts_empty }, why) = match evolution {
-                Some(Err(why)) if !saved.parts.is_empty() => (Evolution::default(), Some(why)),
+                Some(Err(why)) if !saved.parts.is_empty() => {
+                    // A built-in takes another field under `by` for a renamed one.
+                    let of_key = saved.misfit(id, Some(bolt), definition).filter(|_| !is_changed);
+                    (Evolution::default(), of_key.or(Some(why)))
+                }
                 other => (
                     other.and_then(Result::ok).unwrap_or_default(),
                     saved.misfit(id, Some(bolt), definition),
@@ -148,20 +154,37 @@ pub fn review_changing_inputs(
     (checkpoint, is_running): (&Checkpoint, bool),
     old: &Topology,
     definition: &Definition,
-    changes: &mut [StateChange],
+    changes: &mut Vec<StateChange>,
 ) {
     let new = definition.topology();
     let is_empty = |bolt: &Component| {
         let id = checkpoint.former_id(bolt, new).unwrap_or(&bolt.id);
-        let has_state = old.component(id).is_some_and(|it| it.is_stateful)
+        let has_state = old.component(id).is_some_and(|it| it.is_stateful || is_sink(it))
             && (is_running || checkpoint.bolts.contains_key(id));
         !has_state || definition.dropped.iter().any(|it| it == id)
     };
-    for change in changes.iter_mut().filter(|it| it.refusal.is_none()) {
-        let bolt = new.component(&change.bolt).filter(|it| it.is_stateful && !it.is_users_own());
-        change.refusal = bolt.and_then(|bolt| {
-            crate::changing_inputs::refusal(checkpoint, (old, new), bolt, is_empty)
-        });
+    let readers = new.components.iter().filter(|it| it.is_stateful || is_sink(it));
+    for bolt in readers.filter(|it| !it.is_users_own()) {
+        let found = changes.iter().position(|it| it.bolt == bolt.id);
+        if let Some(loss) = found.and_then(|at| changes[at].refusal.as_mut()) {
+            // A refusal must not advise `--drop-state` where that would be refused in turn.
+            let without = |it: &Component| it.id == bolt.id || is_empty(it);
+            if changing_inputs::refusal(checkpoint, (old, new), bolt, without).is_some()
+                && let Some((cause, _)) = loss.rsplit_once("; ")
+            {
+                *loss = format!("{cause}; {}", changing_inputs::HELP);
+            }
+            continue;
+        }
+        match (found, changing_inputs::refusal(checkpoint, (old, new), bolt, is_empty)) {
+            (Some(at), refusal) => changes[at].refusal = refusal,
+            (None, None) => {}
+            (None, refusal) => changes.push(StateChange {
+                bolt: bolt.id.clone(),
+                refusal,
+                ..StateChange::default()
+            }),
+        }
     }
 }
 

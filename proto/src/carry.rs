@@ -80,6 +80,8 @@ impl BoltCheckpoint {
         let shape = |it: &str| if it.is_empty() { "code".into() } else { format!("[{it}]") };
         match heir {
             _ if self.parts.is_empty() => None,
+            // Those rows were kept only for a sink.
+            None if self.source == crate::MATERIALIZE => None,
             None => Some(format!(
                 "the topology has no `{id}` any more (if it was renamed, add `renamed_from: {id}`)"
             )),

@@ -42,6 +42,9 @@ pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
 /// have this id.
 pub const DEAD_LETTER_SINK_ID: &str = "dead-letters";
 
+/// The kind of the bolt that Gale adds before a sink that upserts.
+pub const MATERIALIZE: &str = "materialize";
+
 /// The id of the hidden spout that replays dead letters, and the name of its one split.
 pub const REPLAY_ID: &str = "dead-letters.replay";
 

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use gale_connector::sink::{Commit, Progress, RefusedAt, Rollback, SinkCommitter};
 use gale_formats::json_write;
-use gale_operator::{Fault, Refused, async_trait};
+use gale_operator::changes::OP;
+use gale_operator::{Fault, Op, Refused, async_trait};
 use gale_tuple::{Row, Value};
 
 use crate::commit_table::CommitTable;
@@ -127,6 +128,7 @@ fn as_text(row: Row<'_>, field: usize) -> Option<String> {
 fn dead_letter(target: &Target, record: Record, error: String) -> Refused {
     let error = if record.is_delete { format!("it cannot be deleted: {error}") } else { error };
     let cells = target.input_columns[record.input_index].iter().cloned().zip(record.cells);
+    let cells = cells.chain(record.is_delete.then(|| (OP.into(), Some(Op::Delete.name().into()))));
     Refused {
         destination: format!("{}.{}", target.schema, target.table),
         error,

@@ -9,7 +9,7 @@ use bytes::BytesMut;
 use gale_operator::Fault;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
-use tokio_postgres::error::DbError;
+use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -195,7 +195,9 @@ fn classify(name: &str, error: &Error) -> QueryError {
     };
     let code = db_error.code().code();
     let message = format!("PostgreSQL at {name} says: {} ({code})", db_error.message());
-    if errors::is_transient(code) || errors::affects_whole_table(db_error) {
+    // A database says this while its owner has closed it to new connections.
+    let is_closed = code == "55000" && db_error.parsed_severity() == Some(Severity::Fatal);
+    if is_closed || errors::is_transient(code) || errors::affects_whole_table(db_error) {
         QueryError::Session(Fault::Retry(message))
     } else if errors::may_be_caused_by_row(db_error) {
         QueryError::Row(Box::new(db_error.clone()))

@@ -18,7 +18,8 @@ pub mod log {
     pub const KEY: &str = "_key";
     /// The key that the row had before, if that was another. With a null key, all of the old row.
     pub const OLD_KEY: &str = "_old_key";
-    /// The indexes of the fields that the source has left out, because they have not changed.
+    /// The indexes of the fields that the source has left out, because they have not changed. An index's
+    /// complement says that the field's value cannot be read.
     pub const UNCHANGED: &str = "_unchanged";
     /// When the change was committed.
     pub const TIME: &str = "_time";

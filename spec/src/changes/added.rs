@@ -120,7 +120,7 @@ pub fn materialize(
     };
     input.group_by(key);
     let suffix = if index == 0 { "upserts".into() } else { format!("upserts-{}", index + 1) };
-    let bolt = add(drafts, ("materialize", &suffix), sink, input, problems);
+    let bolt = add(drafts, (gale_proto::MATERIALIZE, &suffix), sink, input, problems);
     redirect(&mut drafts[sink].inputs[index], bolt);
     bolt
 }

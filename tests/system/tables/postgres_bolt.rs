@@ -40,6 +40,7 @@ fn deletes_are_applied_in_their_order_and_an_update_deletes_nothing() {
         errors.len() == 1 && errors[0].contains("cannot be deleted") && errors[0].contains("23503"),
         "{errors:?}"
     );
+    assert_eq!(scratch.records("letters.jsonl")[0]["record"]["_op"], "delete");
 
     // More than one piece of output, of which none may end between the halves of an update.
     server.ask(
@@ -57,6 +58,9 @@ fn deletes_are_applied_in_their_order_and_an_update_deletes_nothing() {
     let csv = "1,old,insert\n1,new,insert\n1,old,delete\n,a,insert\n,a,delete\n,b,insert\n2,a,insert\n2,a,delete\n";
     apply(&server, ("retract", "id"), csv);
     assert_eq!(rows(), "1|new| |b|");
+    // A sink that is added to a running topology gets deletes of rows that it has never had.
+    apply(&server, ("retract", "id"), "1,new,delete\n");
+    assert_eq!(rows(), "|b|");
     server.ask("DROP TABLE t; CREATE TABLE t (id int, name text, other text, UNIQUE (id, name)); INSERT INTO t VALUES (1, NULL), (1, 'b'), (2, 'b')");
     apply(&server, ("{ key: [id] }", "[id, name]"), "1,b,insert\n1,c,insert\n");
     assert_eq!(rows(), "1|c| 1|| 2|b|");

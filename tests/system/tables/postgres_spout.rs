@@ -55,8 +55,10 @@ fn a_snapshot_and_the_log_give_the_same_values_whatever_the_database_has_set() {
     has(&mut run, &scratch, &[&row(1)]);
     insert(2);
     has(&mut run, &scratch, &[&row(1), &row(2)]);
-    server.ask("DELETE FROM t WHERE id = 1; UPDATE t SET local = 'infinity'");
+    server.ask("DELETE FROM t WHERE id = 1");
     has(&mut run, &scratch, &[&row(2)]);
+    server.ask("UPDATE t SET local = 'infinity'");
+    has(&mut run, &scratch, &[]);
     scratch.wait_for(
         "letters.jsonl",
         "field `local`: its type cannot hold `infinity`; declare it as `string`",
@@ -328,4 +330,47 @@ fn a_run_that_saves_nothing_leaves_no_slot() {
     let made =
         "SELECT (SELECT count(*) FROM pg_replication_slots), (SELECT count(*) FROM pg_publication)";
     assert_eq!(server.ask(made), "0|0");
+}
+
+#[test]
+fn a_row_that_cannot_be_read_is_missing_until_it_is_repaired_and_then_whole() {
+    let server = Postgres::start();
+    server.ask(
+        "CREATE TABLE t (id int PRIMARY KEY, at timestamptz, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL; \
+         INSERT INTO t VALUES (1, NULL, repeat('a', 9000)), (2, 'infinity', repeat('b', 9000))",
+    );
+    let row = |id, big: &str| format!(r#"{{"id":{id},"at":null,"big":"{}"}}"#, big.repeat(9000));
+    let scratch = Scratch::with_topology(&topology(&server, "[id, at, big]", ""));
+    let mut run = start(&scratch, &[]);
+    has(&mut run, &scratch, &[&row(1, "a")]);
+    server.ask("UPDATE t SET id = 3, at = 'infinity', big = repeat('c', 9000) WHERE id = 1");
+    has(&mut run, &scratch, &[]);
+    server.ask("UPDATE t SET at = NULL");
+    has(&mut run, &scratch, &[&row(2, "b"), &row(3, "c")]);
+    stop(run);
+    assert_eq!(scratch.records("letters.jsonl").len(), 2);
+}
+
+#[test]
+fn rows_that_a_change_of_the_schema_rewrites_are_read_again() {
+    let server = Postgres::start();
+    server.ask(
+        "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, n int, m mood); \
+         INSERT INTO t VALUES (1, 1, 'sad'); CREATE TABLE u (LIKE t INCLUDING ALL)",
+    );
+    let topology = topology(&server, "[id, n, m]", "");
+    let scratch = Scratch::with_topology(&topology);
+    for (sql, row) in [
+        ("", r#"{"id":1,"n":1,"m":"sad"}"#),
+        ("ALTER TABLE t ALTER n TYPE int USING n * 100", r#"{"id":1,"n":100,"m":"sad"}"#),
+        ("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'", r#"{"id":1,"n":100,"m":"glad"}"#),
+    ] {
+        server.ask(sql);
+        let mut run = start(&scratch, &[]);
+        has(&mut run, &scratch, &[row]);
+        stop(run);
+    }
+    scratch.write("topology.yaml", topology.replace("tables: t", "tables: u"));
+    has(&mut start(&scratch, &[]), &scratch, &[]);
+    assert_eq!(server.ask("SELECT tablename FROM pg_publication_tables"), "u");
 }

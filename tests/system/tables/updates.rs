@@ -44,6 +44,7 @@ fn a_change_after_which_deletes_would_not_match_is_refused() {
     };
     run(SHOP.into(), "1,a,5\n", &[]).ok();
     let second = "  count: { use: aggregate, inputs: [orders], with: { aggregates: { n: count() } } }\n  save:";
+    let filter = "  few: { use: select, inputs: [totals], with: { where: total < 9 } }\n  save:";
     for (topology, args, message) in [
         (SHOP.replace("n > 1", "n > 9"), &[][..], "`large` has another `where`"),
         (
@@ -57,6 +58,17 @@ fn a_change_after_which_deletes_would_not_match_is_refused() {
             &["--drop-state=orders-table"],
             "`totals` has rows that `orders-table` would never delete",
         ),
+        (
+            SHOP.into(),
+            &["--drop-state=orders-table", "--drop-state=totals"],
+            "`save` has rows that `totals` would never delete; empty its destination",
+        ),
+        (
+            SHOP.replace("inputs: [totals]", "inputs: [few]").replace("  save:", filter),
+            &[],
+            "`few` is a new filter, so its deletes would not match the rows that `save` has",
+        ),
+        (SHOP.replace("by: [shop]", "by: [n]"), &[], "its key was [shop], and would be [n]"),
     ] {
         run(topology, "1,a,5\n", args).with_code(1).said(message);
     }

@@ -19,10 +19,14 @@ SELECT c.oid, format('%I.%I', nspname, relname), relkind::text, relpersistence::
   ARRAY(SELECT attname::text FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS part(number, place), pg_attribute
     WHERE indrelid = c.oid AND indimmediate AND indisvalid AND place <= indnkeyatts AND attrelid = c.oid AND attnum = number
     AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false ELSE indisprimary END ORDER BY place),
-  EXISTS(SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
+  (SELECT indimmediate FROM pg_index WHERE indrelid = c.oid AND indisprimary)
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass($1)";
 
-const DETAILS: &str = "SELECT format('%s %s %s', attnum, atttypid, atttypmod), format_type(atttypid, atttypmod), \
+/// `ALTER COLUMN .. USING` and renaming a value of an enum change the rows but not the log. The first changes
+/// the column's `xmin`.
+const DETAILS: &str = "SELECT format('%s %s %s', attnum, xmin, (SELECT md5(string_agg(enumlabel, ',' ORDER BY e.oid)) \
+    FROM pg_enum e, pg_type t WHERE t.oid = atttypid AND enumtypid IN (t.oid, typelem, typbasetype))), \
+    format_type(atttypid, atttypmod), \
     attgenerated <> '', has_column_privilege(attrelid, attnum, 'SELECT') \
     FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
@@ -97,7 +101,10 @@ async fn find(session: &Session, wanted: &WantedTable) -> Result<Table, Fault> {
     let refusal = match (kind, cell(row, 3)?) {
         ("r" | "p", "p") if !key.is_empty() => None,
         // A published table with no identity would refuse its own users' updates.
-        ("r" | "p", "p") if cell(row, 5)? => Some(format!(
+        ("r" | "p", "p") if cell::<Option<bool>>(row, 5)? == Some(false) => Some(
+            "has a DEFERRABLE primary key, by which the log cannot tell its rows apart. Make it anew without that".into(),
+        ),
+        ("r" | "p", "p") if cell::<Option<bool>>(row, 5)?.is_some() => Some(format!(
             "has no replica identity. Run `ALTER TABLE {name} REPLICA IDENTITY DEFAULT;`"
         )),
         ("r" | "p", "p") => Some(format!(

@@ -80,20 +80,19 @@ impl LogWriter {
     /// `cells` are those of [`Table::columns`]. `old_key` is empty unless the server has sent it.
     pub fn insert(&mut self, table: &Table, cells: &[Cell<'_>], old_key: &[Cell<'_>]) {
         let (time_index, mut unchanged) = (self.time_index(table), Vec::new());
-        let ((values, key), start) =
-            (cells.split_at(table.wanted.fields.len()), self.output.rows.len());
+        let ((values, key), mut failure) = (cells.split_at(table.wanted.fields.len()), None);
         write::list(&mut self.output.rows, values.len() + log::HIDDEN.len());
         for (index, (cell, reader)) in values.iter().zip(&table.readers).enumerate() {
             let (at, rows) = (self.output.rows.len(), &mut self.output.rows);
             match cell {
                 Cell::Text(text) => {
                     if let Err(error) = reader.write(text, rows) {
-                        rows.truncate(start);
-                        return self.dead_letter(
-                            table,
-                            values,
-                            format!("field `{}`: {error}", table.wanted.fields[index].name),
-                        );
+                        rows.truncate(at);
+                        (Some(index) == time_index)
+                            .then_some(Time(self.position.clock))
+                            .encode(rows);
+                        unchanged.push(!(index as i64));
+                        failure.get_or_insert((index, error));
                     }
                 }
                 _ => write::null(rows),
@@ -119,6 +118,10 @@ impl LogWriter {
             &unchanged,
             Op::Insert.name(),
         );
+        if let Some((index, error)) = failure {
+            let field = &table.wanted.fields[index].name;
+            self.dead_letter(table, values, format!("field `{field}`: {error}"));
+        }
     }
 
     fn finish_row(&mut self, table: &Table, keys: [&[Cell<'_>]; 2], unchanged: &[i64], op: &str) {

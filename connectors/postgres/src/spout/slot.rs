@@ -20,6 +20,8 @@ const PUBLISHED: &str = "SELECT to_regclass(format('%I.%I', schemaname, tablenam
 
 const PUBLICATION: &str = "SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate FROM pg_publication WHERE pubname::text = $1";
 
+const MEMBERS: &str = "SELECT prrelid, prrelid::regclass::text FROM pg_publication_rel, pg_publication p WHERE p.oid = prpubid AND pubname::text = $1";
+
 const OPTIONS: &str = "WITH (publish_via_partition_root = true)";
 
 /// The publication that Gale makes has the name of its slot.
@@ -55,7 +57,8 @@ pub async fn prepare(
     let slot = match found.first() {
         Some(row) if !cell(row, 2)? => {
             return Err(Fault::Fatal(format!(
-                "the slot `{name}` is not one of `pgoutput` in this database"
+                "the slot `{name}` is of another database, or not of `pgoutput`. If `url` has changed, run `SELECT \
+                 pg_drop_replication_slot('{name}'); DROP PUBLICATION {name};` in the old database, and start it with `--fresh`"
             )));
         }
         Some(row) => Some(Slot {
@@ -78,6 +81,9 @@ pub async fn prepare(
         tracing::warn!("the replication slot `{name}` {loss}; reading the tables again")
     });
     let added = publish(session, source, &name, tables).await?;
+    if source.own_publication.is_none() {
+        unpublish_others(session, &name, tables).await?;
+    }
     let mut position = match saved {
         Some(saved) if loss.is_none() => saved,
         saved => {
@@ -233,10 +239,25 @@ async fn publish(
         .collect())
 }
 
+/// A table that is published takes room in the stream, and refuses updates if it loses its key.
+async fn unpublish_others(session: &Session, name: &str, tables: &[Table]) -> Result<(), Fault> {
+    for row in session.query(MEMBERS, &[name.into()]).await? {
+        let (oid, table): (u32, &str) = (cell(&row, 0)?, cell(&row, 1)?);
+        if tables.iter().all(|it| it.oid != oid) {
+            let sql = format!("ALTER PUBLICATION {} DROP TABLE ONLY {table}", quote(name));
+            session.run(&format!("SET LOCAL lock_timeout = '2s'; {sql}")).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Drops the slot and the publication, unless they are the user's own.
-pub async fn release(session: &Session, source: &Source, name: &str) -> Result<(), QueryError> {
+pub async fn release(session: &Session, source: &Source, name: &str) -> Result<(), Fault> {
     if source.own_slot.is_none() {
         drop_slot(session, name).await?;
+        if !session.query(SLOT, &[name.into()]).await?.is_empty() {
+            return Err(Fault::Fatal("it is in another database than `url` names".into()));
+        }
     }
     if source.own_publication.is_none() {
         session.run(&format!("DROP PUBLICATION IF EXISTS {}", quote(name))).await?;

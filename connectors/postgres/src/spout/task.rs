@@ -142,8 +142,7 @@ impl Spout for Release {
 
     async fn next(&mut self, _: usize, _: &mut Output) -> Result<Next, Fault> {
         let released = async {
-            Ok(slot::release(&self.source.server.connect().await?, &self.source, &self.name)
-                .await?)
+            slot::release(&self.source.server.connect().await?, &self.source, &self.name).await
         };
         match released.await {
             Ok(()) => Ok(Next::Ended),

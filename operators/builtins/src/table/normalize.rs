@@ -4,6 +4,9 @@
 //!
 //! Schedule 1 has each key's row, after the generation in which it was last inserted. Each snapshot and
 //! each truncation begins a generation, and ends by deleting the rows of the earlier ones.
+//!
+//! Generations are even. One more marks a row with an [`UNREADABLE`] value. Readers do not have such a row,
+//! but a change that repairs it may leave out its other values.
 
 use gale_operator::changes::{OP, log};
 use gale_operator::{
@@ -26,6 +29,9 @@ const ROWS: u8 = 1;
 
 /// The name of the record, in each key group, that has the generation.
 const GENERATION: u8 = 8;
+
+/// Some bytes in MessagePack, which stand for a value that the source could not read.
+const UNREADABLE: &[u8] = b"\xc4\x0c\xc1unreadable\xc1";
 
 pub struct Normalize {
     config: KeyedProcessConfig,
@@ -105,6 +111,12 @@ fn value_of<'a>(values: &[&'a [u8]], index: Option<usize>) -> Option<&'a [u8]> {
     values.get(index?).copied().filter(|it| *it != NULL)
 }
 
+/// The row of a record, if readers have it.
+fn row_of(record: &[u8]) -> Option<&[u8]> {
+    let (generation, row) = record.split_first_chunk()?;
+    (i64::from_le_bytes(*generation) % 2 == 0).then_some(row)
+}
+
 impl Normalize {
     fn apply(
         &mut self,
@@ -154,14 +166,14 @@ impl Normalize {
         if op == Op::Insert {
             self.write_record(&values)?;
         }
-        let [old, new] = [&self.old, &self.new].map(|record| record.get(8..));
+        let [old, new] = [&self.old, &self.new].map(|record| row_of(record));
         // A key that is taken over must lose its row first.
         if old_key != tuple.key {
             state.put_scheduled(ROWS, old_key, None);
-            let replaced = state.scheduled(ROWS, tuple.key).and_then(|record| record.get(8..));
+            let replaced = state.scheduled(ROWS, tuple.key).and_then(row_of);
             replaced.into_iter().for_each(|row| cause.emit(row, Some(Op::Delete), true, out));
         }
-        state.put_scheduled(ROWS, tuple.key, new.and(Some(&self.new)));
+        state.put_scheduled(ROWS, tuple.key, (op == Op::Insert).then_some(&self.new));
         if old != new {
             old.into_iter().for_each(|row| cause.emit(row, Some(Op::Delete), true, out));
             new.into_iter().for_each(|row| cause.emit(row, Some(Op::Insert), true, out));
@@ -171,16 +183,21 @@ impl Normalize {
 
     /// Writes the new record, with the values that the source has left out taken from the old one.
     fn write_record(&mut self, values: &[&[u8]]) -> Result<(), String> {
-        let unchanged = value_of(values, self.unchanged)
-            .and_then(|it| Reader::new(it).read::<Vec<usize>>().ok());
+        let unchanged =
+            value_of(values, self.unchanged).and_then(|it| Reader::new(it).read::<Vec<i64>>().ok());
+        let has = |index: i64| unchanged.as_ref().is_some_and(|it| it.contains(&index));
+        let mut is_readable = true;
         // Only a source with a key of its own ends generations, and each scheduled record takes memory.
         let generation = if self.own_key.is_some() { self.generation.get() } else { UNSCHEDULED };
         self.new.extend_from_slice(&generation.to_le_bytes());
         write::list(&mut self.new, self.visible.len());
         for (place, index) in self.visible.iter().enumerate() {
+            let start = self.new.len();
             match self.old.get(8..) {
-                _ if !unchanged.as_ref().is_some_and(|it| it.contains(index)) => {
-                    write::raw(&mut self.new, values.get(*index).unwrap_or(&NULL))
+                _ if has(!(*index as i64)) => write::raw(&mut self.new, UNREADABLE),
+                _ if !has(*index as i64) => {
+                    write::raw(&mut self.new, values.get(*index).unwrap_or(&NULL));
+                    continue;
                 }
                 Some(old) => copy_field(old, Some(place), &mut self.new),
                 None => {
@@ -190,6 +207,10 @@ impl Normalize {
                     ));
                 }
             }
+            is_readable &= self.new[start..] != *UNREADABLE;
+        }
+        if !is_readable {
+            self.new[..8].copy_from_slice(&(generation | 1).to_le_bytes());
         }
         Ok(())
     }
@@ -205,7 +226,7 @@ impl Normalize {
         if self.has_peers {
             return Err("it empties the table, which needs a spout with `parallelism: 1`".into());
         }
-        self.generation.advance_to(self.generation.get() + i64::from(begins));
+        self.generation.advance_to(self.generation.get() + 2 * i64::from(begins));
         self.sweep = ends.then_some(cause);
         Ok(())
     }
@@ -249,7 +270,7 @@ impl KeyedProcessFunction for Normalize {
                 self.sweep = None;
                 break;
             };
-            let row = state.scheduled(ROWS, &key).and_then(|record| record.get(8..));
+            let row = state.scheduled(ROWS, &key).and_then(row_of);
             row.into_iter().for_each(|row| cause.emit(row, Some(Op::Delete), has_inputs, out));
             state.put_scheduled(ROWS, &key, None);
         }
@@ -284,7 +305,7 @@ impl KeyedProcessFunction for Normalize {
     }
 
     fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)> {
-        let row = state.scheduled(ROWS, key).and_then(|record| record.get(8..));
+        let row = state.scheduled(ROWS, key).and_then(row_of);
         vec![("rows", Vec::from_iter(row.map(|row| as_value(row, &self.emits))))]
     }
 }

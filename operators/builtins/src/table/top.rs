@@ -355,7 +355,13 @@ impl Top {
         let (place, mut stored) = match op {
             Op::Delete => match self.rows.find(state, key, &prefix, row) {
                 Some(found) => found,
-                None if self.is_lenient => return Ok(()),
+                None if self.is_lenient => {
+                    // The sink may have the row from before. If the key has a row here, that has replaced it.
+                    if self.rows.first(state, key, &prefix, 1).is_empty() {
+                        self.gathered.add(row, -1, Cause::of(tuple));
+                    }
+                    return Ok(());
+                }
                 None => return Err(NEVER_INSERTED.into()),
             },
             Op::Insert => {
@@ -433,7 +439,7 @@ impl KeyedProcessFunction for Top {
     }
 
     fn is_full(&self) -> bool {
-        self.read_bytes >= READ_BYTES
+        self.read_bytes >= READ_BYTES || self.gathered.is_full()
     }
 
     fn emit_gathered(&mut self, state: &mut State, has_inputs: bool, out: &mut Output) -> bool {
