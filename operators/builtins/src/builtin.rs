@@ -21,6 +21,8 @@ pub trait BuiltinBolt: Sized + 'static {
     const TELLS_INPUTS_APART: bool = false;
     /// See [`Kind::is_internal`].
     const IS_INTERNAL: bool = false;
+    const STATE: StateReader =
+        StateReader { evolve: |_, _| Ok(Evolution::default()), inspector: |_| None };
 
     /// Returns `None` if a mistake in the options leaves the bolt's output fields unknown.
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self>;
@@ -47,16 +49,6 @@ pub trait BuiltinBolt: Sized + 'static {
         None
     }
 
-    /// See [`Kind::evolve`].
-    fn evolve(_old: &StateSchema, _new: &StateSchema) -> Result<Evolution, String> {
-        Ok(Evolution::default())
-    }
-
-    /// See [`Kind::inspector`].
-    fn inspector(_schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        None
-    }
-
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault>;
 
     /// The bolt that wrote some state.
@@ -66,6 +58,12 @@ pub trait BuiltinBolt: Sized + 'static {
         schema.inputs.first()?;
         Self::read(&mut Options::new(Self::NAME, &schema.options), &context)
     }
+}
+
+/// What a bolt can say of saved state without running: [`Kind::evolve`] and [`Kind::inspector`].
+pub struct StateReader {
+    pub evolve: fn(&StateSchema, &StateSchema) -> Result<Evolution, String>,
+    pub inspector: fn(&StateSchema) -> Option<Box<dyn StateInspector>>,
 }
 
 pub const UNREADABLE_SCHEMA: &str = "the options that its state was saved under cannot be read";
@@ -189,11 +187,11 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
     }
 
     fn evolve(&self, old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        B::evolve(old, new)
+        (B::STATE.evolve)(old, new)
     }
 
     fn inspector(&self, schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        B::inspector(schema)
+        (B::STATE.inspector)(schema)
     }
 
     async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {

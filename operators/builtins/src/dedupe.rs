@@ -1,14 +1,13 @@
 //! The `dedupe` bolt. Its state is the time of each tuple that it has let through, by key.
 
 use gale_operator::{
-    Bolt, Evolution, Fault, OpenContext, Options, Output, Problem, Stamp, StateInspector,
-    StateSchema,
+    Bolt, Evolution, Fault, OpenContext, Options, Output, Problem, Stamp, StateSchema,
 };
 use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Field, Row, Time, Value};
 
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::keyed_process::{
     self, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
@@ -24,6 +23,7 @@ pub struct Dedupe {
 
 impl BuiltinBolt for Dedupe {
     const NAME: &'static str = "dedupe";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         if context.keys.iter().any(Vec::is_empty) {
@@ -48,14 +48,6 @@ impl BuiltinBolt for Dedupe {
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         let shape = format!("dedupe within {}", seconds(self.within));
         Some(self.config.state_descriptor(shape, ", or write `time: arrival`"))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

@@ -15,7 +15,7 @@ use self::as_of::AsOfJoin;
 use self::interval::IntervalJoin;
 use self::pair::PairEmitter;
 use self::regular::RegularJoin;
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::inputs::describe_fields;
 use crate::keyed_process::{self, KeyedProcessConfig, KeyedProcessFunction};
 use crate::time::TimeDomain;
@@ -58,8 +58,26 @@ impl Join {
     }
 }
 
+impl Join {
+    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        match [old, new].map(Self::of_schema) {
+            [Some(Self::AsOf(_)), Some(Self::AsOf(_))] => keyed_process::evolve::<AsOfJoin>(old, new),
+            [Some(Self::Regular(_)), Some(Self::Regular(_))] => keyed_process::evolve::<RegularJoin>(old, new),
+            [None | Some(Self::Interval(_)), None | Some(Self::Interval(_))] => keyed_process::evolve::<IntervalJoin>(old, new),
+            _ => Err("an `as-of` join, one over an interval and one with no bound each keep other tuples".into()),
+        }
+    }
+
+    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        keyed_process::inspector::<IntervalJoin>(schema)
+            .or_else(|| keyed_process::inspector::<AsOfJoin>(schema))
+            .or_else(|| keyed_process::inspector::<RegularJoin>(schema))
+    }
+}
+
 impl BuiltinBolt for Join {
     const NAME: &'static str = "join";
+    const STATE: StateReader = StateReader { evolve: Self::evolve, inspector: Self::inspector };
     const TELLS_INPUTS_APART: bool = true;
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
@@ -138,21 +156,6 @@ impl BuiltinBolt for Join {
         };
         let [left, right] = [0, 1].map(|side| describe_fields(&self.config().inputs[side].fields));
         Some(self.config().state_descriptor(format!("join {rule}, {left} with {right}"), ""))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        match [old, new].map(Self::of_schema) {
-            [Some(Self::AsOf(_)), Some(Self::AsOf(_))] => keyed_process::evolve::<AsOfJoin>(old, new),
-            [Some(Self::Regular(_)), Some(Self::Regular(_))] => keyed_process::evolve::<RegularJoin>(old, new),
-            [None | Some(Self::Interval(_)), None | Some(Self::Interval(_))] => keyed_process::evolve::<IntervalJoin>(old, new),
-            _ => Err("an `as-of` join, one over an interval and one with no bound each keep other tuples".into()),
-        }
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<IntervalJoin>(schema)
-            .or_else(|| keyed_process::inspector::<AsOfJoin>(schema))
-            .or_else(|| keyed_process::inspector::<RegularJoin>(schema))
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

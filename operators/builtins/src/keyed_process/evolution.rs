@@ -5,7 +5,11 @@ use gale_state::State;
 use gale_tuple::Value;
 
 use super::KeyedProcessFunction;
-use crate::builtin::UNREADABLE_SCHEMA;
+use crate::builtin::{StateReader, UNREADABLE_SCHEMA};
+
+pub const fn state_reader<F: KeyedProcessFunction>() -> StateReader {
+    StateReader { evolve: evolve::<F>, inspector: inspector::<F> }
+}
 
 pub fn evolve<F: KeyedProcessFunction>(
     old: &StateSchema,

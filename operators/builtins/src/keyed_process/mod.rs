@@ -18,7 +18,7 @@ use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, Input, InputId, Stream};
 use gale_tuple::{DecodeError, Reader, Row, Time, Value};
 
-pub use self::evolution::{evolve, inspector};
+pub use self::evolution::{evolve, inspector, state_reader};
 pub use self::expiring_map::{ExpiringMap, Place};
 pub use self::page::EntryKey;
 pub use self::paged_map::{Key, Visit};

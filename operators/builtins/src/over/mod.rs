@@ -5,9 +5,7 @@
 mod column;
 mod frames;
 
-use gale_operator::{
-    Bolt, Evolution, Fault, OpenContext, Options, Output, Problem, StateInspector, StateSchema,
-};
+use gale_operator::{Bolt, Evolution, Fault, OpenContext, Options, Output, Problem, StateSchema};
 use gale_state::State;
 use gale_tuple::abi::{Action, Anchors};
 use gale_tuple::{DecodeError, Field, Reader, Value, write};
@@ -15,7 +13,7 @@ use gale_tuple::{DecodeError, Field, Reader, Value, write};
 use self::column::{Argument, Column};
 use self::frames::{Frames, Size};
 use crate::aggregate::{Function, read_aggregates};
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::emit::{dead_letter_at, emit_at};
 use crate::inputs::{as_value, describe_fields, names};
 use crate::keyed_process::{
@@ -34,6 +32,7 @@ pub struct Over {
 
 impl BuiltinBolt for Over {
     const NAME: &'static str = "over";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         let expected = "`all`, a time such as `10m`, or a number of rows";
@@ -82,14 +81,6 @@ impl BuiltinBolt for Over {
         let columns = Vec::from_iter(self.frames.columns.iter().map(Column::shape)).join(", ");
         let shape = format!("over {size}, {columns} of {}", describe_fields(self.fields()));
         Some(self.config.state_descriptor(shape, ", or write `time: arrival`"))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

@@ -11,9 +11,7 @@ mod steps;
 mod waiting;
 
 use gale_expr::{Activation, Environment, Projection};
-use gale_operator::{
-    Bolt, Evolution, Fault, OpenContext, Options, Output, Stamp, StateInspector, StateSchema,
-};
+use gale_operator::{Bolt, Evolution, Fault, OpenContext, Options, Output, Stamp, StateSchema};
 use gale_state::State;
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Reader, Time, Type, Value, write};
@@ -23,7 +21,7 @@ use self::nfa_state::{NfaState, PartialMatch};
 use self::nfa_store::NfaStore;
 use self::steps::Steps;
 use self::waiting::{Waiting, WaitingTuple};
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::emit::{dead_letter_at, emit_at};
 use crate::inputs::{as_value, describe_fields};
 use crate::keyed_process::{
@@ -56,6 +54,7 @@ pub struct Pattern {
 
 impl BuiltinBolt for Pattern {
     const NAME: &'static str = "pattern";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         options.require("within");
@@ -112,14 +111,6 @@ impl BuiltinBolt for Pattern {
         let mut state_descriptor = self.config.state_descriptor(shape, "");
         state_descriptor.streams.push(Stream::new(DROPPED, self.all_steps.fields.clone()));
         Some(state_descriptor)
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

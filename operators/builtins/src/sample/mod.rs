@@ -3,15 +3,14 @@
 mod reservoir;
 
 use gale_operator::{
-    Bolt, Evolution, Fault, Inputs, OpenContext, Options, Output, Problem, StateInspector,
-    StateSchema, async_trait, key, suggest,
+    Bolt, Fault, Inputs, OpenContext, Options, Output, Problem, async_trait, key, suggest,
 };
 use gale_tuple::abi::Offspring;
 use gale_tuple::{Field, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::reservoir::Reservoirs;
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::inputs::names;
 use crate::keyed_process;
 
@@ -37,6 +36,7 @@ struct Bernoulli {
 
 impl BuiltinBolt for Sample {
     const NAME: &'static str = "sample";
+    const STATE: StateReader = keyed_process::state_reader::<Reservoirs>();
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         let (fields, seed) = (context.fields(options), options.count("seed").unwrap_or(0));
@@ -72,14 +72,6 @@ impl BuiltinBolt for Sample {
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         let Method::Reservoir(reservoirs) = &self.method else { return None };
         Some(reservoirs.state_descriptor(&self.fields))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Reservoirs>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Reservoirs>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

@@ -4,7 +4,7 @@
 
 use gale_operator::{
     Bolt, EventOrder, Evolution, Fault, Op, OpenContext, Options, Output, Problem, Stamp,
-    StateInspector, StateSchema, StreamKind, Takes, key,
+    StateSchema, StreamKind, Takes, key,
 };
 use gale_state::{State, UNSCHEDULED};
 use gale_tuple::abi::Action;
@@ -15,7 +15,7 @@ use super::cell::{Cell, CellType, Values};
 use super::expiry::KeyExpiry;
 use super::{Cause, NEVER_INSERTED};
 use crate::aggregate::{Aggregate, Function, read_aggregates};
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::emit::{dead_letter, emit_at};
 use crate::field_mapping::FieldMapping;
 use crate::inputs::{as_value, names};
@@ -55,6 +55,7 @@ struct Group {
 
 impl BuiltinBolt for GroupAggregate {
     const NAME: &'static str = "aggregate";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         let (fields, mut emits, expiry) =
@@ -112,14 +113,6 @@ impl BuiltinBolt for GroupAggregate {
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         let cells = Vec::from_iter(self.cells.iter().map(|it| it.aggregate.to_string()));
         Some(self.config.state_descriptor(format!("aggregate {}", cells.join(", ")), ""))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

@@ -4,8 +4,8 @@
 //! [`Event`]s.
 
 use gale_operator::{
-    Bolt, Evolution, Fault, Op, OpenContext, Options, Output, Problem, StateInspector, StateSchema,
-    StreamKind, Takes, suggest,
+    Bolt, Evolution, Fault, Op, OpenContext, Options, Output, Problem, StateSchema, StreamKind,
+    Takes, suggest,
 };
 use gale_state::State;
 use gale_tuple::abi::{Action, Anchors};
@@ -13,7 +13,7 @@ use gale_tuple::{Field, Reader, Value, write};
 use hashbrown::HashMap;
 
 use super::{NEVER_INSERTED, RowSet, StoredRow};
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::emit::{dead_letter, emit_at};
 use crate::field_mapping::FieldMapping;
 use crate::inputs::{as_value, copy_field, has_null, names};
@@ -61,6 +61,7 @@ fn pairs(value: &Value) -> Option<Vec<(&str, &str)>> {
 
 impl BuiltinBolt for StreamLookup {
     const NAME: &'static str = "lookup-stream";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
     const IS_INTERNAL: bool = true;
     const TELLS_INPUTS_APART: bool = true;
 
@@ -155,14 +156,6 @@ impl BuiltinBolt for StreamLookup {
 
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         Some(self.config.state_descriptor("the table of a lookup".into(), ""))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

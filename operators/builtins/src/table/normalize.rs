@@ -10,8 +10,7 @@
 
 use gale_operator::changes::{OP, log};
 use gale_operator::{
-    Bolt, Evolution, Fault, Op, OpenContext, Options, Output, StateInspector, StateSchema,
-    StreamKind, key,
+    Bolt, Evolution, Fault, Op, OpenContext, Options, Output, StateSchema, StreamKind, key,
 };
 use gale_state::{State, UNSCHEDULED};
 use gale_tuple::abi::Action;
@@ -19,7 +18,7 @@ use gale_tuple::{Field, Reader, Row, Token, Value, write};
 
 use super::Cause;
 use crate::aggregate::NULL;
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::field_mapping::FieldMapping;
 use crate::inputs::{as_value, copy_field, names};
 use crate::keyed_process::{self, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple};
@@ -54,6 +53,7 @@ pub struct Normalize {
 
 impl BuiltinBolt for Normalize {
     const NAME: &'static str = "normalize";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
     const IS_INTERNAL: bool = true;
 
     fn read(_: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
@@ -91,14 +91,6 @@ impl BuiltinBolt for Normalize {
 
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         Some(self.config.state_descriptor("the row of each key".into(), ""))
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

@@ -4,8 +4,8 @@
 //! values under `order_by`. Of an input that only appends, the first `n` rows are all that is kept.
 
 use gale_operator::{
-    Bolt, Evolution, Fault, Op, OpenContext, Options, Output, Problem, StateInspector, StateSchema,
-    StreamKind, Takes, suggest,
+    Bolt, Evolution, Fault, Op, OpenContext, Options, Output, Problem, StateSchema, StreamKind,
+    Takes, suggest,
 };
 use gale_state::{State, UNSCHEDULED};
 use gale_tuple::abi::Action;
@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 
 use super::expiry::KeyExpiry;
 use super::{Cause, Gathered, NEVER_INSERTED, RowSet, StoredRow, sortable};
-use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::emit::{emit_at, just_before};
 use crate::inputs::names;
 use crate::keyed_process::{
@@ -72,6 +72,7 @@ struct List {
 
 impl BuiltinBolt for Top {
     const NAME: &'static str = "top";
+    const STATE: StateReader = keyed_process::state_reader::<Self>();
 
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         options.require("n");
@@ -177,14 +178,6 @@ impl BuiltinBolt for Top {
         Some(self.config.state_descriptor(format!("top {}", self.shape()), ", or remove `window`"))
     }
 
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        keyed_process::evolve::<Self>(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        keyed_process::inspector::<Self>(schema)
-    }
-
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         self.config.clone().open(self, opening)
     }
@@ -196,6 +189,7 @@ pub struct Materialize(Top);
 
 impl BuiltinBolt for Materialize {
     const NAME: &'static str = "materialize";
+    const STATE: StateReader = keyed_process::state_reader::<Top>();
     const IS_INTERNAL: bool = true;
 
     fn read(_: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
@@ -214,14 +208,6 @@ impl BuiltinBolt for Materialize {
 
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         self.0.state_descriptor()
-    }
-
-    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
-        Top::evolve(old, new)
-    }
-
-    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
-        Top::inspector(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
