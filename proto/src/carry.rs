@@ -51,7 +51,7 @@ impl Checkpoint {
 
     /// The id that `bolt` has in this checkpoint. A bolt with a new id takes over from the bolt
     /// that its `renamed_from` names, or else from the only removed bolt that had the same code.
-    pub fn former_id<'a>(&'a self, bolt: &'a Component, new: &Topology) -> Option<&'a str> {
+    pub fn former_id<'a>(&'a self, bolt: &'a Component, new: &'a Topology) -> Option<&'a str> {
         if self.bolts.contains_key(&bolt.id) {
             return Some(&bolt.id);
         }
@@ -59,11 +59,18 @@ impl Checkpoint {
         let is_gone = |id: &String| {
             new.components.iter().all(|it| it.id != *id && it.renamed_from.as_ref() != Some(id))
         };
-        let gone = self.bolts.iter().filter(|(id, old)| is_gone(id) && is_same(&old.source));
-        let come = new
-            .components
-            .iter()
-            .filter(|it| !self.bolts.contains_key(&it.id) && is_same(it.source_name()));
+        // A bolt that Gale adds after a stream is renamed with that stream's component.
+        let suffix_of = |it: &'a Component| {
+            let source = it.inputs.first().filter(|_| it.is_added)?.component?;
+            it.id.strip_prefix(&new.components.get(source as usize)?.id)
+        };
+        let suffix = suffix_of(bolt);
+        let gone = self.bolts.iter().filter(|(id, old)| {
+            is_gone(id) && is_same(&old.source) && id.ends_with(suffix.unwrap_or_default())
+        });
+        let come = new.components.iter().filter(|it| {
+            !self.bolts.contains_key(&it.id) && is_same(it.source_name()) && suffix_of(it) == suffix
+        });
         let only = gone.clone().next().filter(|_| gone.count() == 1 && come.count() == 1);
         bolt.renamed_from.as_deref().or(only.map(|(id, _)| &**id))
     }

@@ -105,7 +105,12 @@ impl<'a> Options<'a> {
         let Value::Map(entries) = self.with else { return self.problems };
         for (name, _) in entries.iter().filter(|(name, _)| !self.known.contains(&name.as_str())) {
             let message = format!("`{}` has no option `{name}`", self.kind);
-            let help = suggest(name, &self.known);
+            let help = match &**name {
+                "by" | "group_by" => {
+                    "a key belongs on the input, as in `{ from: orders, grouping: fields, by: [id] }`".into()
+                }
+                _ => suggest(name, &self.known),
+            };
             self.problems.push(Problem::at(&["with", name], message, help).in_key());
         }
         self.problems

@@ -374,3 +374,38 @@ fn rows_that_a_change_of_the_schema_rewrites_are_read_again() {
     has(&mut start(&scratch, &[]), &scratch, &[]);
     assert_eq!(server.ask("SELECT tablename FROM pg_publication_tables"), "u");
 }
+
+#[test]
+fn a_renamed_spout_keeps_its_slot_and_its_tables_and_a_sink_can_be_removed() {
+    let server = Postgres::start();
+    server.ask(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (LIKE t INCLUDING ALL); CREATE TABLE copy (LIKE t INCLUDING ALL); \
+         INSERT INTO t VALUES (1); INSERT INTO u VALUES (2)",
+    );
+    let (url, scratch) = (server.url(), Scratch::new());
+    let write = |spout: &str, more: &str| {
+        let text = format!(
+            r#"
+name: follow
+spouts:
+  {spout}: {{ use: postgres, with: {{ url: "{url}", tables: [t, u] }}, streams: {{ t: [id], u: [id] }} }}
+bolts:
+  save: {{ use: file, with: {{ path: out.jsonl }}, inputs: [{spout}.t, {spout}.u] }}
+  {more}"#
+        );
+        scratch.write("topology.yaml", text);
+    };
+    write(
+        "old",
+        &format!(
+            r#"copy: {{ use: postgres, with: {{ url: "{url}", table: copy, key: id }}, inputs: [old.t] }}"#
+        ),
+    );
+    let mut run = start(&scratch, &[]);
+    has(&mut run, &scratch, &[r#"{"id":1}"#, r#"{"id":2}"#]);
+    stop(run);
+    write("new", "");
+    server.ask("DELETE FROM u");
+    has(&mut start(&scratch, &[]), &scratch, &[r#"{"id":1}"#]);
+    assert_eq!(server.ask("SELECT count(*) FROM pg_replication_slots"), "1");
+}
