@@ -259,8 +259,12 @@ fn figure(what: &str, figure: String) {
 
 /// Each round has the peak in MB for some input, and for ten times that.
 fn report_growth(what: &str, peaks: &[[f64; 2]]) {
+    report_peak(&format!("memory of {what}"), peaks);
+}
+
+fn report_peak(what: &str, peaks: &[[f64; 2]]) {
     let of = |pick: fn(&[f64; 2]) -> f64| spread(peaks.iter().map(pick));
-    figure(&format!("peak memory of {what}"), with_range(of(|it| it[0]), 0, " MB"));
+    figure(&format!("peak {what}"), with_range(of(|it| it[0]), 0, " MB"));
     let growth = of(|it| it[1] / it[0]);
     verdict(
         "  at ten times the input",

@@ -51,7 +51,7 @@ pub fn measure(gale: &Gale) -> anyhow::Result<()> {
 }
 
 /// Files come and go meanwhile.
-fn bytes_in(folder: &Path) -> io::Result<u64> {
+pub fn bytes_in(folder: &Path) -> io::Result<u64> {
     let sizes =
         fs::read_dir(folder)?.flatten().filter_map(|entry| match entry.metadata().ok()? {
             found if found.is_dir() => bytes_in(&entry.path()).ok(),
