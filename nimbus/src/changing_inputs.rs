@@ -83,6 +83,15 @@ pub fn refusal(
         ));
     }
     let options = |it: &Component| Reader::new(&it.options).read::<Value>().unwrap_or_default();
+    // A table's rows can be deleted by any key, but a topic's only by the one that they were written with.
+    if is_sink(bolt)
+        && bolt.upsert_key.is_empty()
+        && former(bolt).is_some_and(|it| options(it).get("key") != options(bolt).get("key"))
+    {
+        return Some(format!(
+            "`{id}` has another `key`, so its deletes would not match the rows that it has written; {HELP}"
+        ));
+    }
     let mut stateless =
         sources.iter().filter(|it| !it.is_stateful && !it.is_spout && !it.is_users_own());
     stateless.find_map(|source| {

@@ -14,10 +14,17 @@ use crate::inputs::{InputDraft, Upstream};
 /// Whether a bolt's inputs may need more than a check of their fields.
 pub fn may_need_care(drafts: &[ComponentDraft<'_>], draft: &ComponentDraft<'_>) -> bool {
     let is_plain = |it: &InputDraft<'_>| {
-        kind_of_stream(drafts, it) == StreamKind::Append && !it.reads_changes_as_rows
+        kind_of_stream(drafts, it) == StreamKind::Append
+            && !it.reads_changes_as_rows
+            && !has_op(drafts, it)
     };
     !draft.component.is_added
         && (draft.component.source_name() == STREAM_LOOKUP || !draft.inputs.iter().all(is_plain))
+}
+
+/// Whether the last field of an input's stream is named as that of a change is.
+fn has_op(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> bool {
+    fields_of(drafts, input).last().is_some_and(|it| it.name == OP)
 }
 
 fn takes(needs: &Description, input: usize) -> Takes {
@@ -135,7 +142,11 @@ fn refusal(
             format!("`{from}` gives each window many times, and `{id}` would count every version"),
             "read a window that is not a session directly, or remove the window's `output`".into(),
         ),
-        (_, kind) if !kind.has_deletes() => return None,
+        (Takes::Table, StreamKind::Append) if has_op(drafts, input) => (
+            format!("`{from}` emits `{OP}` and has no `changes`, so `{id}` would count its deletes as rows"),
+            "write `changes: retract` or `changes: { key: [id] }` beside its `emits`, or rename the field".into(),
+        ),
+(_, kind) if !kind.has_deletes() => return None,
         (Takes::Appends(advice), _) => (
             format!("`{from}` updates and deletes rows, which `{id}` cannot take"),
             match advice {

@@ -119,3 +119,52 @@ bolts:
     assert_eq!(applied(&scratch.read("out.jsonl")), [r#"{"a":1,"b":1}"#, r#"{"a":1,"b":2}"#]);
     assert!(scratch.read("letters.jsonl").contains("name the table's key under `primary_key`"));
 }
+
+#[test]
+fn a_delete_with_no_time_leaves_the_watermark_where_it_is_and_keys_cannot_change() {
+    let kafka = Kafka::start();
+    kafka.admin(&["create rates 1", "create copies 1"]);
+    let event = |id: i64, op: &str, rate: i64, at: i64| {
+        let after = (op != "d").then(|| json!({ "id": id, "rate": rate, "at": at }));
+        format!(
+            "{{\"id\":{id}}}|{}\n",
+            json!({ "op": op, "after": after, "source": { "ts_ms": at } })
+        )
+    };
+    let deleted = event(2, "d", 0, 3000) + "{\"id\":2}|\n";
+    let events = [event(1, "c", 1, 1000), event(2, "c", 1, 2000), deleted, event(1, "u", 2, 4000)];
+    kafka.produce("rates", &["-K|", "-Z"], &events.concat());
+    for field in ["_time", "at"] {
+        let topology = format!(
+            r#"
+name: priced
+spouts:
+  rates:
+    use: kafka
+    with: {{ brokers: "{0}", topic: rates, until: end, format: debezium, primary_key: id, time_format: unix_ms }}
+    emits: {{ id: int, rate: int, at: time }}
+    event_time: {{ field: {field} }}
+  orders: {{ use: file, with: {{ path: in.csv, time_format: unix_ms }}, emits: {{ id: int, at: time }}, event_time: {{ field: at }} }}
+bolts:
+  priced:
+    use: join
+    inputs: [{{ from: orders, grouping: fields, by: [id] }}, {{ from: rates, grouping: fields, by: [id] }}]
+    with: {{ type: as-of, fields: [id, rate] }}
+  save: {{ use: file, with: {{ path: out.jsonl }}, inputs: [priced, dead-letters] }}
+  copy: {{ use: kafka, with: {{ brokers: "{0}", topic: copies, key: [id] }}, inputs: [rates] }}
+"#,
+            kafka.address()
+        );
+        let scratch = Scratch::with_topology(&topology);
+        scratch.write("in.csv", "id,at\n1,5000\n2,6000\n");
+        scratch.run(&["--data-dir=state"]).ok();
+        assert_eq!(scratch.read("out.jsonl"), "{\"id\":1,\"rate\":2}\n{\"id\":2,\"rate\":null}\n");
+        for (old, new, message) in [
+            ("primary_key: id,", "", "its `primary_key` was [id], and would be []"),
+            ("key: [id] }", "key: [id, rate] }", "`copy` has another `key`"),
+        ] {
+            scratch.write("topology.yaml", topology.replace(old, new));
+            scratch.run(&["--data-dir=state"]).with_code(1).said(message);
+        }
+    }
+}

@@ -133,3 +133,18 @@ bolts:
         assert_eq!(cluster.gale(&["query", "versions", "counts-table"]).ok().stdout, "");
     }
 }
+
+#[test]
+fn deletes_that_would_be_lost_or_counted_are_reported() {
+    let with_op = SHOP.split("tests:").next().unwrap().replace("n: int }", "n: int, _op: string }");
+    let undeclared =
+        with_op.replace(", changes: { key: id }", "").replace("from: large", "from: orders");
+    Scratch::with_topology(&undeclared)
+        .gale(&["validate"])
+        .with_code(2)
+        .said("would count its deletes as rows");
+
+    let scratch = Scratch::with_topology(&with_op);
+    scratch.write("in.csv", "id,shop,n,_op\n1,a,5,insert\n,,,delete\n");
+    assert!(scratch.run(&[]).stderr.contains("it is a delete whose key is null"));
+}

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gale_operator::changes::{OP, log};
 use gale_operator::units::format_time;
 use gale_operator::{
-    CaughtUp, Lineage, Output, Positions, SplitChange, SplitState, Splitting, Stamp,
+    CaughtUp, Lineage, Op, Output, Positions, SplitChange, SplitState, Splitting, Stamp,
 };
 use gale_proto::EventTime;
 use gale_tuple::abi::{Action, Stream};
@@ -39,6 +40,8 @@ pub struct Splits {
     /// For each stream that has event time, the index of the time field and the index of the field
     /// that names the split.
     fields: Vec<Option<(usize, Option<usize>)>>,
+    /// For each stream, the index of the field [`OP`].
+    ops: Vec<Option<usize>>,
     pub(super) all: BTreeMap<Arc<str>, Split>,
     /// Whether the spout has yet to say which splits it has.
     awaits_splits: bool,
@@ -97,6 +100,7 @@ impl Splits {
             rule: rule.clone(),
             splitting,
             fields: fields.collect(),
+            ops: streams.iter().map(|it| it.fields.iter().position(|it| it.name == OP)).collect(),
             all: [(WHOLE.into(), whole)].into(),
             awaits_splits: splitting != Splitting::Whole,
             gone: Vec::new(),
@@ -216,13 +220,16 @@ impl Splits {
             };
             let fields = self.fields.get(stream as usize).copied().flatten();
             for (place, row) in (0..).zip(output.rows_from(stamps.len(), count).map(Row)) {
-                let found =
-                    fields.and_then(|(time, split)| Some((row.get::<Time>(time).ok()?, split)));
-                let Some((Time(time), field)) = found else {
+                let found = fields.and_then(|(time, split)| match row.get::<Time>(time) {
+                    Ok(Time(time)) => Some((Some(time), split)),
+                    Err(_) => removes_rows(row, self.ops[stream as usize]).then_some((None, split)),
+                });
+                let Some((time, field)) = found else {
                     stamps.push(Stamp::NONE);
                     continue;
                 };
                 let split = split_of(&mut self.all, row, field, named)?;
+                let time = time.unwrap_or_else(|| split.reached().max(log::SNAPSHOT_TIME));
                 let count = shared_count.as_mut().unwrap_or(&mut split.count);
                 let sequence = std::mem::replace(count, *count + 1) << SEQUENCE_SHIFT;
                 let watermark = behind(split.latest, lag);
@@ -361,6 +368,13 @@ fn restore(saved: Option<&Value>, now: Instant) -> Split {
 #[inline]
 pub(super) fn behind(time: i64, lag: Option<u64>) -> i64 {
     lag.map_or(Stamp::NEVER, |lag| time.saturating_sub_unsigned(lag))
+}
+
+/// A delete may have only its key, and then happens at the latest time of its split.
+#[cold]
+fn removes_rows(row: Row<'_>, op: Option<usize>) -> bool {
+    let words = [Op::Delete.name(), log::TRUNCATE, log::HEARTBEAT];
+    op.and_then(|index| row.get::<&str>(index).ok()).is_some_and(|it| words.contains(&it))
 }
 
 /// The split that the row's `field` names, or else the split `named` for the whole call.

@@ -93,19 +93,19 @@ impl DebeziumDecoder {
             [key, payload].map(|it| it.map(|bytes| framing.payload(bytes, true)).transpose());
         let (key, payload) = (key?, payload?.map(unwrap).transpose()?);
         let change = match payload.filter(|(_, json)| json.trim() != "null") {
-            Some((schema, json)) => self.event(key, schema.as_ref(), json, extras)?,
+            Some((schema, json)) => {
+                let change = self.event(key, schema.as_ref(), json, extras)?;
+                Change { time: change.time.or(time), ..change }
+            }
+            // A tombstone is written long after its delete if the connector lags, so it gets no time.
             None => self.tombstone(key, extras),
         };
-        let time = change.time.or(time).map(|millis| Time(millis.saturating_mul(1000)));
+        let time = change.time.map(|millis| Time(millis.saturating_mul(1000)));
         write::list(out, self.fields.len() + log::HIDDEN.len());
         let mut values = Reader::new(&change.row);
         match values.list() {
             Ok(_) => out.extend_from_slice(values.rest()),
-            // A delete has no time of its own to give to `event_time`.
-            Err(_) => self
-                .fields
-                .iter()
-                .for_each(|it| time.filter(|_| it.holds == Type::Time).encode(out)),
+            Err(_) => self.fields.iter().for_each(|_| write::null(out)),
         }
         for value in [&change.key, &change.old_key] {
             if value.is_empty() { write::null(out) } else { out.extend_from_slice(value) }
@@ -170,6 +170,12 @@ impl DebeziumDecoder {
         }
         let has_old_row = matches!(op.as_deref(), Some("u" | "d"));
         match (self.keys.is_some(), key, before.as_ref().filter(|_| has_old_row)) {
+            (true, Some(_), None) if after.is_none() => {
+                change.key = self.tombstone(key, extras).key;
+                if change.key.is_empty() {
+                    return Err("it has no `before`, and its key lacks `primary_key`".into());
+                }
+            }
             (true, _, before) => {
                 change.key = self.key_of(
                     after.as_ref().or(before).ok_or("it has no `before`")?,

@@ -141,6 +141,7 @@ impl Decoding {
             return Err((format!("`{column}` is not among the `columns`"), suggest(column, given)));
         }
         let has_time_format = self.times.named().any(|it| it == name);
+        let is_extra = matches!(source, Source::Extra(_));
         let (what, own) = match source {
             Source::Record(_) if has_time_format && matches!(holds, Type::Any | Type::Time) => {
                 return Ok(Type::Time);
@@ -171,7 +172,10 @@ impl Decoding {
             _ if own == *holds => Ok(own),
             (Type::String, _) => Err((
                 format!("{what} is a `string` or `bytes`"),
-                "parse it in a bolt, or set `format`".into(),
+                match is_extra {
+                    true => format!("write `{name}: string`, and convert it in a `select`"),
+                    false => "parse it in a bolt, or set `format`".into(),
+                },
             )),
             _ => Err((format!("{what} is of the type `{own}`"), format!("write `{name}: {own}`"))),
         }

@@ -20,7 +20,7 @@ use super::Cause;
 use crate::aggregate::NULL;
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor, StateReader};
 use crate::field_mapping::FieldMapping;
-use crate::inputs::{as_value, copy_field, names};
+use crate::inputs::{as_value, copy_field, has_null, names};
 use crate::keyed_process::{self, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple};
 use crate::time::ClosedTime;
 
@@ -157,6 +157,11 @@ impl Normalize {
         self.old.extend_from_slice(state.scheduled(ROWS, old_key).unwrap_or_default());
         if op == Op::Insert {
             self.write_record(&values)?;
+        } else if self.old.is_empty() && self.own_key.is_none() && has_null(tuple.key) {
+            return Err(
+                "it is a delete whose key is null; of a tombstone, `pick` the key from `$key`"
+                    .into(),
+            );
         }
         let [old, new] = [&self.old, &self.new].map(|record| row_of(record));
         // A key that is taken over must lose its row first.
@@ -223,6 +228,11 @@ impl Normalize {
         Ok(())
     }
 
+    fn primary_key(&self) -> String {
+        let (key, fields) = (self.config.kinds[0].key(), &self.config.inputs[0].fields);
+        Vec::from_iter(key.unwrap_or_default().iter().map(|&at| &*fields[at].name)).join(", ")
+    }
+
     fn mapping(&self, old: &Self) -> Result<FieldMapping, String> {
         let [was, now] = [old, self]
             .map(|it| it.config.keys[0].iter().map(|&at| &*it.config.inputs[0].fields[at].name));
@@ -278,7 +288,11 @@ impl KeyedProcessFunction for Normalize {
     }
 
     fn evolution(&self, old: &Self) -> Result<Evolution, String> {
-        let mut evolution = Evolution::default();
+        let (mut evolution, [was, now]) =
+            (Evolution::default(), [old, self].map(Self::primary_key));
+        if self.own_key.is_some() && was != now {
+            return Err(format!("its `primary_key` was [{was}], and would be [{now}]"));
+        }
         self.mapping(old)?.describe("the rows of the table", &mut evolution);
         Ok(evolution)
     }
