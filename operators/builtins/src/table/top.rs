@@ -39,8 +39,8 @@ pub struct Top {
     emits: Vec<Field>,
     rows: RowSet,
     expiry: KeyExpiry,
-    /// Whether a delete may be of a row that the bolt has not seen.
-    is_lenient: bool,
+    /// Whether the delete of a row that it has never had is passed on.
+    feeds_sink: bool,
     /// The lists that the present batch has changed, and where each is among them, by key and window.
     changed: Vec<List>,
     places: HashMap<(Key, i64), usize>,
@@ -143,7 +143,7 @@ impl BuiltinBolt for Top {
             has_rank: rank.is_some(),
         };
         let config = if window.is_some() { timed } else { KeyedProcessConfig::untimed(context) };
-        Some(Self { expiry, is_lenient: expiry.is_on(), emits, ..Self::new(config, rule) })
+        Some(Self { expiry, emits, ..Self::new(config, rule) })
     }
 
     fn emits(&self) -> &[Field] {
@@ -195,7 +195,7 @@ impl BuiltinBolt for Materialize {
     fn read(_: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         let top = Top::new(KeyedProcessConfig::untimed(context), Rule { n: 1, ..Rule::default() });
         // A sink that is added to a running topology has not had the earlier rows.
-        Some(Self(Top { is_lenient: true, ..top }))
+        Some(Self(Top { feeds_sink: true, ..top }))
     }
 
     fn emits(&self) -> &[Field] {
@@ -264,7 +264,7 @@ impl Top {
             rule,
             emits,
             expiry: KeyExpiry::default(),
-            is_lenient: false,
+            feeds_sink: false,
             changed: Vec::new(),
             places: HashMap::new(),
             read_bytes: 0,
@@ -341,7 +341,8 @@ impl Top {
         let (place, mut stored) = match op {
             Op::Delete => match self.rows.find(state, key, &prefix, row) {
                 Some(found) => found,
-                None if self.is_lenient => {
+                None if self.expiry.is_on() => return Ok(()),
+                None if self.feeds_sink => {
                     // The sink may have the row from before. If the key has a row here, that has replaced it.
                     if self.rows.first(state, key, &prefix, 1).is_empty() {
                         self.gathered.add(row, -1, Cause::of(tuple));
