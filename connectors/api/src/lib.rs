@@ -1,5 +1,6 @@
-//! What connectors share: the commit protocol of sinks, secrets, TLS and the options that they all read.
+//! What connectors share: the commit protocol of sinks, secrets, TLS, the HTTP client and the options that they all read.
 
+pub mod http;
 pub mod secret;
 pub mod settings;
 pub mod sink;

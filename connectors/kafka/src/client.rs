@@ -26,6 +26,18 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// a lasting error every 30 s.
 const ERROR_LIFETIME: Duration = Duration::from_secs(40);
 
+/// What OpenSSL says when either side does not accept the other's certificate.
+const REFUSED_CERTIFICATE: [&str; 5] = [
+    "certificate verify failed",
+    "alert bad certificate",
+    "alert certificate required",
+    "alert certificate unknown",
+    "alert unknown ca",
+];
+
+/// What librdkafka is told when there is no token. It repeats that as an error of its own.
+const NO_TOKEN: &str = "Gale has no token";
+
 /// The state that a client's callbacks share with the client's owner. `T` is the owner's own part.
 pub struct Context<T = ()> {
     connection: Connection,
@@ -41,6 +53,8 @@ struct RecentErrors {
     is_auth_failure: bool,
     /// Why the gate refused a broker that the cluster named.
     blocked_broker: Option<String>,
+    /// Why the last attempt to get a token failed. Errors of the brokers may only follow from this.
+    token_fault: Option<Fault>,
 }
 
 impl<T> Context<T> {
@@ -48,7 +62,9 @@ impl<T> Context<T> {
     pub fn retry(&self, doing: &str, error: impl std::fmt::Display) -> Fault {
         let errors = self.errors();
         let last_error = errors.last_error.as_ref().filter(|(_, at)| at.elapsed() < ERROR_LIFETIME);
-        let cause = errors.blocked_broker.as_ref().or(last_error.map(|(text, _)| text));
+        let of_token = errors.token_fault.as_ref().map(ToString::to_string);
+        let cause = errors.blocked_broker.as_ref().or(of_token.as_ref());
+        let cause = cause.or(last_error.map(|(text, _)| text));
         let cause = cause.map(|cause| format!("; {cause}")).unwrap_or_default();
         Fault::Retry(self.connection.without_secrets(&format!("cannot {doing}: {error}{cause}")))
     }
@@ -56,8 +72,12 @@ impl<T> Context<T> {
     /// Makes an authentication failure fatal. This is for a task that has never reached a broker,
     /// since waiting would not fix its credentials.
     pub fn fatal_if_auth_failed(&self, fault: Fault) -> Fault {
+        let errors = self.errors();
+        let of_token = errors.token_fault.as_ref().map(|it| matches!(it, Fault::Fatal(_)));
         match fault {
-            Fault::Retry(cause) if self.errors().is_auth_failure => Fault::Fatal(cause),
+            Fault::Retry(cause) if of_token.unwrap_or(errors.is_auth_failure) => {
+                Fault::Fatal(cause)
+            }
             fault => fault,
         }
     }
@@ -77,10 +97,10 @@ impl<T> Context<T> {
         let reason = self.connection.without_secrets(reason);
         tracing::debug!("Kafka: {reason}");
         // `AllBrokersDown` only sums up earlier errors, which say more.
-        if code != Some(Code::AllBrokersDown) {
+        if code != Some(Code::AllBrokersDown) && !reason.contains(NO_TOKEN) {
             let mut errors = self.errors();
-            errors.is_auth_failure =
-                code == Some(Code::Authentication) || reason.contains("certificate verify failed");
+            errors.is_auth_failure = code == Some(Code::Authentication)
+                || REFUSED_CERTIFICATE.iter().any(|it| reason.contains(it));
             errors.last_error = Some((reason, Instant::now()));
         }
     }
@@ -133,6 +153,16 @@ where
         bindings::rd_kafka_conf_set_log_cb(conf, Some(on_log::<T>));
         // Log lines would otherwise pile up in a queue while a paused task does not poll.
         bindings::rd_kafka_conf_set(conf, c"log.queue".as_ptr(), c"false".as_ptr(), null_mut(), 0);
+        // Tokens are renewed on librdkafka's own thread, since a paused task does not poll.
+        if connection.token_endpoint.is_some() {
+            bindings::rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, Some(renew_token::<T>));
+            let error = bindings::rd_kafka_sasl_background_callbacks_enable(native);
+            if !error.is_null() {
+                let why = text(bindings::rd_kafka_error_string(error));
+                bindings::rd_kafka_error_destroy(error);
+                return Err(refuse(why));
+            }
+        }
         bindings::rd_kafka_brokers_add(native, brokers.as_ptr());
     }
     Ok(client)
@@ -228,6 +258,46 @@ unsafe extern "C" fn resolve<T>(
             }
         }
     }
+}
+
+/// librdkafka calls this when a token has used four fifths of its life, and 10 s after a failure.
+unsafe extern "C" fn renew_token<T>(
+    client: *mut rd_kafka_t,
+    _: *const c_char,
+    opaque: *mut c_void,
+) {
+    // SAFETY: the context outlives the client.
+    let context = unsafe { &*opaque.cast::<Context<T>>() };
+    let Some(endpoint) = &context.connection.token_endpoint else { return };
+    let result = endpoint.fetch().and_then(|token| {
+        let texts = [&token.value, &endpoint.client_id].into_iter().chain(&endpoint.extensions);
+        let texts = Vec::from_iter(texts.map(|it| CString::new(&**it).unwrap_or_default()));
+        let mut extensions = Vec::from_iter(texts[2..].iter().map(|it| it.as_ptr()));
+        let mut why: [c_char; 256] = [0; 256];
+        // SAFETY: all are C strings that outlive the call, which writes one of at most that length.
+        unsafe {
+            match bindings::rd_kafka_oauthbearer_set_token(
+                client,
+                texts[0].as_ptr(),
+                token.expires_millis,
+                texts[1].as_ptr(),
+                extensions.as_mut_ptr(),
+                extensions.len(),
+                why.as_mut_ptr(),
+                why.len(),
+            ) {
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
+                _ => Err(endpoint.fault(Fault::Fatal, &text(why.as_ptr()))),
+            }
+        }
+    });
+    if let Err(fault) = &result {
+        tracing::warn!("{}", context.connection.without_secrets(&fault.to_string()));
+        let reason = CString::new(NO_TOKEN).unwrap_or_default();
+        // SAFETY: the reason is a C string, which the call copies.
+        unsafe { bindings::rd_kafka_oauthbearer_set_token_failure(client, reason.as_ptr()) };
+    }
+    context.errors().token_fault = result.err();
 }
 
 unsafe extern "C" fn on_error<T>(

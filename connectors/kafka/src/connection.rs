@@ -4,6 +4,7 @@ use gale_operator::{Fault, Gate, Hosts, Options, Problem};
 use gale_tuple::Value;
 use rdkafka::ClientConfig;
 
+use crate::oauth::{self, TokenEndpoint};
 use crate::properties::{self, Properties, canonical};
 
 const DEFAULT_PORT: u16 = 9092;
@@ -23,12 +24,13 @@ pub struct Connection {
     brokers: Vec<String>,
     properties: Properties,
     gate: Gate,
+    pub token_endpoint: Option<TokenEndpoint>,
 }
 
 impl Connection {
     pub fn read(options: &mut Options<'_>, stage: Stage) -> Self {
         let (brokers, properties) = (brokers(options, stage), properties::read(options, stage));
-        Self { brokers, properties, gate: Gate::default() }
+        Self { brokers, properties, ..Self::default() }
     }
 
     /// Checks the brokers and the properties' files with the gate, and keeps the gate to check the
@@ -39,13 +41,14 @@ impl Connection {
         for (name, value) in &mut self.properties {
             let is_file = [".location", ".file", ".keytab"].iter().any(|end| name.ends_with(end));
             // `probe` is not a file: it stands for the system's own certificates.
-            if is_file && (name != "ssl.ca.location" || value != "probe") {
+            if is_file && (!name.ends_with(".ca.location") || value != "probe") {
                 let path = gate.file(&*value).map_err(|error| {
                     Fault::Fatal(format!("cannot use the property `{name}`: {error}"))
                 })?;
                 *value = path.to_string_lossy().into();
             }
         }
+        self.token_endpoint = TokenEndpoint::open(&self.properties, gate)?;
         Ok(self)
     }
 
@@ -70,7 +73,11 @@ impl Connection {
         config.set("client.id", "gale").set("socket.keepalive.enable", "true");
         config.set("socket.nagle.disable", "true").set("reconnect.backoff.max.ms", "2000");
         defaults.iter().for_each(|&(name, value)| _ = config.set(canonical(name), value));
-        config.extend(self.properties.clone());
+        let all = self.properties.clone().into_iter();
+        config.extend(all.filter(|(name, _)| !oauth::PROPERTIES.contains(&&**name)));
+        if self.token_endpoint.is_some() {
+            config.set("enable_sasl_queue", "true");
+        }
         config
     }
 

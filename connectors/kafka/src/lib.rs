@@ -9,6 +9,7 @@ mod connection;
 mod describe;
 mod headers;
 mod identity;
+mod oauth;
 mod properties;
 mod spout;
 

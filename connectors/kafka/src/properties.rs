@@ -9,6 +9,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
 use crate::connection::Stage;
+use crate::oauth;
 
 /// The user's properties, each under its [`canonical`] name.
 pub type Properties = BTreeMap<String, String>;
@@ -79,6 +80,8 @@ pub fn read(options: &mut Options<'_>, stage: Stage) -> Properties {
         if stage == Stage::Declared && is_secret(name) && template::env_names(value).is_empty() {
             let message = format!("the property `{name}` is a secret, written out in the topology");
             options.add(Problem::secret(&path, message));
+            // A later check must not report the property as missing too.
+            properties.insert(canonical(name).into(), String::new());
             continue;
         }
         let checked = check(name, value, stage).and_then(|text| {
@@ -95,6 +98,7 @@ pub fn read(options: &mut Options<'_>, stage: Stage) -> Properties {
             Err((message, help)) => options.add(Problem::at(&path, message, help).in_key()),
         }
     }
+    oauth::check(&properties, options);
     properties
 }
 
@@ -135,6 +139,9 @@ fn check(name: &str, value: &Value, stage: Stage) -> Result<String, (String, Str
         Value::Bool(flag) => flag.to_string(),
         _ => return refuse("has the wrong value", "expected text, a number, `true` or `false`"),
     };
+    if oauth::PROPERTIES.contains(&canonical(name)) {
+        return Ok(text);
+    }
     let is_template = stage == Stage::Declared && !template::env_names(value).is_empty();
     match ClientConfig::new().set(name, &text).create_native_config() {
         Ok(config)
@@ -171,7 +178,7 @@ mod tests {
 
     #[test]
     fn librdkafka_takes_each_alias_for_the_property_that_gale_does() {
-        // This build has no OAuth client, and so refuses its properties.
+        // Gale reads the properties of OAuth itself, and this build of librdkafka refuses them.
         for (alias, meant) in ALIASES.iter().filter(|(alias, _)| !alias.contains("oauth")) {
             let value = if alias.starts_with("compression") { "zstd" } else { "77" };
             let config = ClientConfig::new().set(*alias, value).create_native_config().unwrap();

@@ -61,6 +61,42 @@ fn tls_and_sasl_are_checked_and_the_password_is_neither_shown_nor_stored() {
 }
 
 #[test]
+fn a_broker_that_needs_a_certificate_gets_one_and_a_wrong_one_fails_the_topology() {
+    let (kafka, stranger) = (Kafka::start(), Kafka::stopped());
+    let (address, _) = (kafka.mutual_address(), stranger.mutual_address());
+    let with = |issuer: Option<&Kafka>| {
+        let own = issuer.map(|it| {
+            let [certificate, key] = ["client.pem", "client.key"].map(|name| it.path(name));
+            format!("ssl.certificate.location: {certificate:?}, ssl.key.location: {key:?}")
+        });
+        let (trust, own) = (kafka.path("ca.pem"), own.unwrap_or_default());
+        format!(
+            "topic: t, properties: {{ security.protocol: ssl, ssl.ca.location: {trust:?}, {own} }}"
+        )
+    };
+    let write = |issuer| {
+        let scratch = writer(&address, "exactly-once", "[n]", &with(issuer));
+        scratch.write("in.jsonl", numbers(0..3));
+        scratch.run(&[])
+    };
+    let read = |issuer| {
+        let scratch =
+            reader(&kafka, "exactly-once", &format!("until: end, {}", with(issuer)), "emits: [n]");
+        scratch.write(
+            "topology.yaml",
+            scratch.read("topology.yaml").replace(&kafka.address(), &address),
+        );
+        (scratch.run(&[]), scratch)
+    };
+    write(Some(&kafka)).ok();
+    let (ended, scratch) = read(Some(&kafka));
+    ended.ok();
+    assert_eq!(sorted(&scratch.read("out.jsonl")), [0, 1, 2]);
+    write(Some(&stranger)).with_code(1).said("certificate");
+    read(None).0.with_code(1).said("certificate");
+}
+
+#[test]
 fn a_supervisor_must_allow_the_brokers_that_others_name_as_well() {
     let (kafka, proxy, door) =
         (Kafka::start(), Proxy::default(), std::net::SocketAddr::from((loopback(), 19092)));

@@ -4,6 +4,7 @@ mod bolt;
 mod connecting;
 mod faults;
 mod flux;
+mod oauth;
 mod positions;
 mod refusals;
 mod spout;

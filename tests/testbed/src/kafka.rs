@@ -20,7 +20,7 @@ const JAVA: [&str; 4] = [
 /// A program around Kafka's own admin client, which Java runs from its source.
 const ADMIN: &str = include_str!("../Admin.java");
 
-/// One broker that is its own controller. Beside its plain port it has one with TLS and SASL.
+/// One broker that is its own controller. Beside its plain port it has one with TLS and SASL, and one that needs a client's certificate.
 pub struct Kafka {
     host: Ipv4Addr,
     process: Option<Process>,
@@ -75,6 +75,12 @@ impl Kafka {
 
     pub fn secure_address(&self) -> String {
         format!("{}:19094", self.host)
+    }
+
+    /// The address that needs a certificate. This makes one, as `client.pem` and `client.key`.
+    pub fn mutual_address(&self) -> String {
+        crate::certificates::sign(self.folder.path(), "client", "DNS:client");
+        format!("{}:19095", self.host)
     }
 
     /// The path of a file in the broker's folder, which has the files of [`certify`].
@@ -173,9 +179,14 @@ log.dirs=data
 controller.quorum.voters=1@{host}:19093
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
-listeners=PLAINTEXT://{host}:19092,CONTROLLER://{host}:19093,SASL_SSL://{host}:19094
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+listeners=PLAINTEXT://{host}:19092,CONTROLLER://{host}:19093,SASL_SSL://{host}:19094,SSL://{host}:19095
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
+listener.name.ssl.ssl.client.auth=required
+ssl.truststore.type=PEM
+ssl.truststore.location=ca.pem
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,OAUTHBEARER
+listener.name.sasl_ssl.oauthbearer.sasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";
+listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms=3600000
 listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required user_gale="{password}";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={module}.scram.ScramLoginModule required;
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer

@@ -2,24 +2,22 @@
 
 use std::time::Duration;
 
-use gale_connector::{secret, settings, tls};
+use gale_connector::http::{self, URL_FORM};
+use gale_connector::{secret, settings};
 use gale_formats::{Encoding, Format};
 use gale_operator::{
-    BestGuarantee, Declaration, Description, Fault, Hosts, Kind, OpenContext, Operator, Options,
+    BestGuarantee, Declaration, Description, Fault, Kind, OpenContext, Operator, Options,
     async_trait,
 };
 use gale_tuple::Value;
+use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Certificate, Client, Method, StatusCode, Url};
 
 use super::client::{BodyLayout, HttpTransport, Request};
 use crate::sink;
 
 const BATCH_SIZE: usize = 500;
 const TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_REDIRECTS: usize = 5;
-const URL_FORM: &str = "write `https://host/path` or `http://host:port/path`";
 
 /// These headers follow from the URL and the body. A custom `Host` could reach a site that the gate
 /// never checked.
@@ -83,18 +81,6 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), (String,
     Ok((parsed, value))
 }
 
-/// An error never quotes the URL, which may hold a secret.
-fn parse_url(text: &str) -> Result<(Url, Hosts), String> {
-    let url = Url::parse(text).map_err(|cause| format!("`url` cannot be read ({cause})"))?;
-    let ("http" | "https", Some(name), Some(port)) =
-        (url.scheme(), url.host_str(), url.port_or_known_default())
-    else {
-        return Err("`url` must begin with `http://` or `https://`".into());
-    };
-    let host = Hosts::exactly(name, port);
-    Ok((url, host))
-}
-
 #[async_trait]
 impl Kind for HttpBoltKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
@@ -104,7 +90,9 @@ impl Kind for HttpBoltKind {
         for (name, value) in &headers {
             secret::refuse_in_header(&mut options, name, value);
         }
-        if let Some(Err(cause)) = url.and_then(secret::without_env).map(|url| parse_url(&url)) {
+        if let Some(Err(cause)) =
+            url.and_then(secret::without_env).map(|url| http::parse_url("url", &url))
+        {
             options.refuse("url", cause, URL_FORM);
         }
         let mut problems = options.finish();
@@ -126,7 +114,7 @@ impl Kind for HttpBoltKind {
         let (found, options) = read(&setup.options);
         options.finish_opening()?;
         let Settings { method, format, encoding, batch_size, timeout, .. } = found;
-        let (url, host) = parse_url(found.url.unwrap_or_default())
+        let (url, host) = http::parse_url("url", found.url.unwrap_or_default())
             .map_err(|cause| Fault::Fatal(format!("{cause}: {URL_FORM}")))?;
         gate.net(&host).map_err(|why| Fault::Fatal(format!("cannot reach {host}: {why}")))?;
 
@@ -140,10 +128,9 @@ impl Kind for HttpBoltKind {
             }
         };
         let (gate, ca_file) = (gate.clone(), found.ca_file.map(String::from));
-        let is_secure = url.scheme() == "https";
+        let target = url.clone();
         let client = settings::off_thread(move || {
-            let roots = ca_file.map(|path| tls::certificates(&gate, &path)).transpose()?;
-            client(roots.or_else(|| (!is_secure).then(Vec::new)), timeout)
+            http::client(&target, (&gate, ca_file.as_deref()), timeout)
         });
         let request = Request { method, url, headers, layout, batch_size, timeout };
         let transport = HttpTransport::new(client.await?, host, request);
@@ -160,29 +147,4 @@ fn media_type(format: Format) -> &'static str {
         Format::Tsv => "text/tab-separated-values; charset=utf-8",
         _ => "text/plain; charset=utf-8",
     }
-}
-
-/// Builds the HTTP client. Without `roots`, the client reads and trusts the system's certificates.
-fn client(
-    roots: Option<Vec<rustls::pki_types::CertificateDer<'static>>>,
-    timeout: Duration,
-) -> Result<Client, String> {
-    let broken = |error| format!("cannot set up HTTP: {}", super::client::cause_of(&error));
-    // Installing fails only if the process has a provider already.
-    tls::provider().install_default().ok();
-    // Other kinds of redirect would drop the body, and another origin has not passed the gate.
-    let follow = |attempt: Attempt<'_>| {
-        let keeps_body = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
-        let is_safe = keeps_body.contains(&attempt.status())
-            && attempt.previous().len() <= MAX_REDIRECTS
-            && attempt.previous().iter().all(|from| from.origin() == attempt.url().origin());
-        if is_safe { attempt.follow() } else { attempt.stop() }
-    };
-    let mut builder = Client::builder().redirect(Policy::custom(follow)).referer(false).no_proxy();
-    if let Some(roots) = roots {
-        let roots: Result<Vec<_>, _> = roots.iter().map(|it| Certificate::from_der(it)).collect();
-        builder = builder.tls_certs_only(roots.map_err(broken)?);
-    }
-    let agent = concat!("gale/", env!("CARGO_PKG_VERSION"));
-    builder.user_agent(agent).timeout(timeout).pool_max_idle_per_host(1).build().map_err(broken)
 }

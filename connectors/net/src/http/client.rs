@@ -1,10 +1,9 @@
 //! Sends the `http` bolt's records in batches, and decides what each response means.
 
-use std::error::Error;
-use std::io;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
+use gale_connector::http::{cause_of, is_untrusted};
 use gale_connector::sink::Progress;
 use gale_operator::{Fault, Hosts, async_trait};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
@@ -201,25 +200,6 @@ fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
         Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok()?,
     };
     Some(wait.min(LONGEST_RETRY_AFTER))
-}
-
-/// The text of the error's root cause. The error's own text would show the URL, which may be a
-/// secret.
-pub fn cause_of(error: &reqwest::Error) -> String {
-    causes(error).last().map_or("an unknown fault".into(), ToString::to_string)
-}
-
-fn is_untrusted(error: &reqwest::Error) -> bool {
-    causes(error).any(|it| matches!(it.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
-}
-
-/// The error's chain of causes. An I/O error is unwrapped explicitly, because its `source` skips
-/// the error that it wraps.
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => cause.source(),
-    })
 }
 
 #[cfg(test)]
