@@ -51,6 +51,7 @@ pub fn all(
             Some(Source::BuiltIn(_)) if is_refused => None,
             Some(Source::BuiltIn(name)) => {
                 built_in(drafts, index, &name, files, catalogue, problems)
+                    .and_then(|(found, is_known)| is_known.then_some(found))
             }
             None => None,
         };
@@ -93,7 +94,7 @@ fn needs_of(
     let draft = Some(&drafts[index]).filter(|it| changes::may_need_care(drafts, it))?;
     match draft.component.source.as_ref()? {
         Source::BuiltIn(name) => {
-            ask(drafts, index, name, files, catalogue, &Problems::default()).map(|it| it.0)
+            built_in(drafts, index, name, files, catalogue, &Problems::default()).map(|it| it.0)
         }
         _ => Some(Description::default()),
     }
@@ -124,7 +125,7 @@ fn foresee_loops(
     for _ in 0..loops + 2 {
         for &index in order {
             if let Some(Source::BuiltIn(name)) = &drafts[index].component.source
-                && let Some(found) =
+                && let Some((found, true)) =
                     built_in(drafts, index, name, files, catalogue, &Problems::default())
             {
                 drafts[index].streams =
@@ -194,21 +195,9 @@ fn command(
     draft.options.as_ref().map(|_| draft.emits.clone().unwrap_or_default())
 }
 
-/// Returns `None` if a mistake leaves the built-in's output unknown.
+/// Returns the built-in's description, and whether that says what it emits, which a mistake may leave
+/// unknown.
 fn built_in(
-    drafts: &[ComponentDraft<'_>],
-    index: usize,
-    name: &str,
-    files: &Files,
-    catalogue: &Catalogue,
-    problems: &Problems,
-) -> Option<Description> {
-    let (found, is_known) = ask(drafts, index, name, files, catalogue, problems)?;
-    is_known.then_some(found)
-}
-
-/// Returns the built-in's description, and whether that says what it emits.
-fn ask(
     drafts: &[ComponentDraft<'_>],
     index: usize,
     name: &str,
@@ -227,7 +216,6 @@ fn ask(
     };
     let known = draft.inputs.iter().filter_map(|written| {
         let input = graph::resolve(drafts, written).filter(|input| !input.fields.is_empty())?;
-
         let reading = InputGrouping {
             grouping: written.grouping?.name(),
             by: written.key(&input.fields)?,

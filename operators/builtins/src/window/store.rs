@@ -16,7 +16,6 @@ use super::key_windows::{InlineKey, KeyWindows};
 use super::report::{self, KeysToReport};
 use super::settings::{Measure, OutputMode, Settings};
 use super::slot::{CLOSED, LATEST_CLOSED_END};
-
 use super::stored;
 use super::two_stacks::TwoStacks;
 use super::upgrade::upgrade;
@@ -349,7 +348,7 @@ impl WindowStore {
 
 /// The position of a key's first tuple in a count window, chosen so that windows end at multiples
 /// of their slide.
-fn count_offset(settings: &Settings) -> i64 {
+pub fn count_offset(settings: &Settings) -> i64 {
     if let WindowAssigner::Sliding { size, .. } = settings.assigner { size } else { 0 }
 }
 

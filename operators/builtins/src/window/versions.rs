@@ -8,9 +8,9 @@ use gale_operator::{Op, Output};
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Encode, Reader, write};
 
-use super::assigner::WindowAssigner;
 use super::key_windows::KeyWindows;
 use super::settings::Settings;
+use super::store::count_offset;
 
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
@@ -42,7 +42,7 @@ pub fn emit(
         None => settings.emits.iter().for_each(|_| write::null(&mut out.rows)),
     }
     // Windows of an earlier rule may still be open, and have another size or count from another place.
-    let size = if let WindowAssigner::Sliding { size, .. } = settings.assigner { size } else { 0 };
+    let size = count_offset(settings);
     write::list(&mut out.rows, 4);
     write::bytes(&mut out.rows, &windows.key);
     [windows.earlier_count, size, start].iter().for_each(|it| it.encode(&mut out.rows));
