@@ -37,7 +37,8 @@ check-deploy:
 
 # With PUBLIC_DATA set to a folder of public data sets, it also runs the tests that read them.
 test:
-	@$(NEED) rust cc perl openssl python node go etcd weed postgres kcat java chromium ip
+	@$(NEED) rust cc perl openssl python node go etcd weed postgres kcat java chromium ip mosquitto
+	scripts/fetch-registry "$(CACHE)/servers"
 	scripts/fetch-kafka "$(CACHE)/servers"
 	scripts/fetch-storm "$(CACHE)/servers"
 	@$(MAKE) --no-print-directory guest-target

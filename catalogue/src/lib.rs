@@ -9,6 +9,8 @@ pub fn built_ins() -> Catalogue {
     gale_jvm::register(&mut catalogue);
     #[cfg(feature = "kafka")]
     gale_kafka::register(&mut catalogue);
+    #[cfg(feature = "mqtt")]
+    gale_mqtt::register(&mut catalogue);
     gale_multilang::register(&mut catalogue);
     gale_net::register(&mut catalogue);
     gale_postgres::register(&mut catalogue);

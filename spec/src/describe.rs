@@ -273,12 +273,10 @@ fn report_unknown(
 ) {
     let (span, role) = (draft.locate(&["use"], false), draft.role);
     let other = if role == Role::Spout { Role::Bolt } else { Role::Spout };
-    if name == "kafka" {
-        problems.add(
-            &span,
-            "this Gale was built without Kafka",
-            "install it with the feature `kafka`",
-        );
+    let optional = [("kafka", "Kafka"), ("mqtt", "MQTT")];
+    if let Some((_, title)) = optional.iter().find(|(kind, _)| *kind == name) {
+        let help = format!("install it with the feature `{name}`");
+        problems.add(&span, format!("this Gale was built without {title}"), help);
     } else if catalogue.built_in(other, name).is_some() {
         problems.add(
             &span,

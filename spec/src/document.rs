@@ -18,7 +18,8 @@ pub fn read(source: &Source, files: &mut Files, problems: &Problems) -> Option<N
     read_with(source, &mut sent, files, problems)
 }
 
-/// Fills in `source.subgraphs`. `read_file` gets a path as the command line would give it. Fails only if a
+/// Fills in `source.subgraphs`, which has schema files too.
+/// `read_file` gets a path as the command line would give it. Fails only if a
 /// file cannot be read, and leaves other mistakes to [`check`](crate::check).
 pub fn gather_subgraphs(
     source: &mut Source,
@@ -49,7 +50,8 @@ fn read_with(
     problems: &Problems,
 ) -> Option<Node> {
     let mut root = read_top_file(source, files, problems)?;
-    Expansion::new(&source.name, read_file, files, problems).expand(&mut root).then_some(root)
+    let is_whole = Expansion::new(&source.name, read_file, files, problems).expand(&mut root);
+    (is_whole && crate::schema_files::inline(&mut root, read_file, problems)).then_some(root)
 }
 
 /// The topology file with its variables filled in, and its sub-graphs still left out.

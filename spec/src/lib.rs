@@ -23,6 +23,7 @@ mod redaction;
 mod requirements;
 mod sandbox;
 mod scaling;
+mod schema_files;
 mod settings;
 mod shell;
 mod state;

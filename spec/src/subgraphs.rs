@@ -301,12 +301,14 @@ fn connect<'n>(
     *inputs = Node::list(connected.collect(), &inputs.span);
 }
 
-/// Makes the paths of a component's code start from the top file's folder.
+/// Makes the paths of a component's code and schemas start from the top file's folder.
 fn move_paths(component: &mut Node, folder: &Path) {
+    let mut move_path =
+        |node: &mut Node| rename(node, &mut |path| Some(normalized(&folder.join(path))));
     for key in ["code", "resources", "jar", "captured"] {
-        let paths = component.get_mut(key).into_iter().flat_map(Node::items_mut);
-        paths.for_each(|node| rename(node, &mut |path| Some(normalized(&folder.join(path)))));
+        component.get_mut(key).into_iter().flat_map(Node::items_mut).for_each(&mut move_path);
     }
+    crate::schema_files::paths(component).into_iter().for_each(move_path);
 }
 
 /// Calls `new_name` on each name of a stream or a component, with whether a test feeds it.
@@ -395,7 +397,7 @@ fn components(root: &Node) -> impl Iterator<Item = &(Key, Node)> {
         .flat_map(|(_, section)| section.entries())
 }
 
-fn components_mut(root: &mut Node) -> impl Iterator<Item = &mut Node> {
+pub fn components_mut(root: &mut Node) -> impl Iterator<Item = &mut Node> {
     let entries =
         if let Shape::Map(entries) = &mut root.shape { &mut entries[..] } else { &mut [] };
     let sections = entries.iter_mut().filter(|(key, _)| SECTIONS.contains(&&*key.name));
@@ -403,7 +405,7 @@ fn components_mut(root: &mut Node) -> impl Iterator<Item = &mut Node> {
 }
 
 /// Removes `.` and `..` from a path, so that one file has one name.
-fn normalized(path: &Path) -> String {
+pub fn normalized(path: &Path) -> String {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

@@ -22,6 +22,8 @@ mod java;
 mod kafka;
 mod languages;
 mod loops;
+#[cfg(feature = "mqtt")]
+mod mqtt;
 mod network;
 mod page;
 mod pip;
@@ -29,6 +31,8 @@ mod postgres;
 mod prerequisites;
 mod public_data;
 mod resuming;
+#[cfg(all(feature = "kafka", feature = "protobuf"))]
+mod schemas;
 mod scratch;
 mod security;
 mod spilling;

@@ -20,6 +20,24 @@ pub fn duckdb() -> PathBuf {
     install(&["duckdb==2.0.1"])
 }
 
+pub fn deltalake() -> PathBuf {
+    install(&[
+        "deltalake==1.7.0",
+        "arro3-core==0.9.1",
+        "deprecated==1.3.1",
+        "wrapt==2.5.2",
+        "typing_extensions==4.16.0",
+    ])
+}
+
+pub fn avro_and_protobuf() -> PathBuf {
+    let avro = ["fastavro==1.15.0", "cramjam==2.11.0"];
+    install(
+        &[&avro[..], &["protobuf==7.37.1", "grpcio-tools==1.86.1", "confluent-kafka==2.16.2"]]
+            .concat(),
+    )
+}
+
 /// Gives the folder to put on `PYTHONPATH`.
 fn install(packages: &[&str]) -> PathBuf {
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python").join(packages.join("+"));

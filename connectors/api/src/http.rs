@@ -28,8 +28,17 @@ pub fn parse_url(name: &str, text: &str) -> Result<(Url, Hosts), String> {
 /// Builds a client for `url`. This blocks, since it reads `ca_file` or else the system's certificates.
 pub fn client(
     url: &Url,
-    (gate, ca_file): (&Gate, Option<&str>),
+    trust: (&Gate, Option<&str>),
     timeout: Duration,
+) -> Result<Client, String> {
+    client_with(url, trust, |builder| builder.timeout(timeout).pool_max_idle_per_host(1))
+}
+
+/// Like [`client`], for a caller that sets the timeouts and the size of the pool itself.
+pub fn client_with(
+    url: &Url,
+    (gate, ca_file): (&Gate, Option<&str>),
+    adjust: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
 ) -> Result<Client, String> {
     let broken = |error| format!("cannot set up HTTP: {}", cause_of(&error));
     // Installing fails only if the process has a provider already.
@@ -49,7 +58,18 @@ pub fn client(
         builder = builder.tls_certs_only(roots.map_err(broken)?);
     }
     let agent = concat!("gale/", env!("CARGO_PKG_VERSION"));
-    builder.user_agent(agent).timeout(timeout).pool_max_idle_per_host(1).build().map_err(broken)
+    adjust(builder.user_agent(agent)).build().map_err(broken)
+}
+
+/// Reads a response's body, and stops as soon as it has more than `most` bytes.
+pub async fn body_of(response: &mut reqwest::Response, most: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= most
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 /// The innermost cause, since the error's own text quotes the URL.

@@ -4,6 +4,9 @@ mod bolt;
 mod lookup;
 mod path;
 mod spout;
+mod store;
+#[cfg(feature = "parquet")]
+mod table;
 
 use std::path::Path;
 
@@ -21,6 +24,9 @@ const STANDARD_STREAM: &str = "-";
 const NO_FILE: &str = "/dev/null";
 
 const NO_PARQUET: &str = "this Gale was built without Parquet";
+
+/// The `format` of a folder that is a table of Delta Lake.
+const DELTA: &str = "delta";
 
 pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Spout, "file", spout::FileSpoutKind);
@@ -40,6 +46,15 @@ fn is_standard_stream(path: &str) -> bool {
     [STANDARD_STREAM, "/dev/stdin", "/dev/stdout"].contains(&path)
 }
 
+fn is_table(with: &Value) -> bool {
+    with.get("format").and_then(Value::as_str) == Some(DELTA)
+}
+
+/// The name of the folder that a table's new files go into.
+fn today() -> String {
+    jiff::Timestamp::now().strftime("%F").to_string()
+}
+
 /// The path without its `.gz`, `.zst` or `.zstd`.
 fn uncompressed(path: &str) -> &str {
     match path.rsplit_once('.') {
@@ -52,13 +67,16 @@ fn uncompressed(path: &str) -> &str {
 fn format_of(path: &str) -> Option<Format> {
     match &*Path::new(path).extension()?.to_str()?.to_lowercase() {
         "ndjson" => Some(Format::JsonLines),
-        extension => Format::ALL.iter().find(|(name, _)| *name == extension).map(|it| it.1),
+        extension => {
+            Format::of_files().into_iter().find(|(name, _)| *name == extension).map(|it| it.1)
+        }
     }
 }
 
 /// The `format` option, or else the format that the extension names.
 fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
-    let format = options.choice("format", &Format::ALL).or(format_of(path)).unwrap_or(default);
+    let choices = [Format::of_files(), vec![(DELTA, Format::Parquet)]].concat();
+    let format = options.choice("format", &choices).or(format_of(path)).unwrap_or(default);
     if format == Format::Parquet && !cfg!(feature = "parquet") {
         options.refuse("path", NO_PARQUET, "install it with the feature `parquet`");
     }

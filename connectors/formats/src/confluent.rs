@@ -7,12 +7,19 @@ pub enum ConfluentFraming {
     None,
     /// A zero, and four bytes of a schema's id in the registry.
     Confluent,
+    /// The same, and the connector can ask the registry for that schema.
+    Registry,
 }
 
 impl ConfluentFraming {
     pub fn read(options: &mut gale_operator::Options<'_>) -> Self {
         let choices = [("none", Self::None), ("confluent", Self::Confluent)];
-        options.choice("framing", &choices).unwrap_or(Self::None)
+        let written = options.choice("framing", &choices).unwrap_or(Self::None);
+        if options.has("registry") { Self::Registry } else { written }
+    }
+
+    pub fn is_expected(self) -> bool {
+        matches!(self, Self::Confluent | Self::Registry)
     }
 
     /// Returns the message without its framing. A message that has none is left whole, since a
@@ -24,10 +31,11 @@ impl ConfluentFraming {
             return Ok(message);
         };
         match self {
-            Self::Confluent => Ok(rest),
+            Self::Confluent | Self::Registry => Ok(rest),
             Self::None if must_be_text => Err(format!(
                 "it starts with the 5 bytes of Confluent's Schema Registry framing, for the schema {}; \
-                 `framing: confluent` reads past them, if what follows is text and not Avro or Protobuf",
+                 `framing: confluent` reads past them, if what follows is text; Avro and Protobuf \
+                 need `format` and `registry`",
                 u32::from_be_bytes([a, b, c, d])
             )),
             _ => Ok(message),

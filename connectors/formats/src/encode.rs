@@ -1,12 +1,13 @@
-//! Encodes rows as records, in any text format.
+//! Encodes rows as records, in any format but Parquet.
 
-use gale_operator::{Options, Problem, suggest};
+use gale_operator::{Options, Problem, all_fields, suggest};
 use gale_tuple::abi::Input;
 use gale_tuple::{Row, Token};
 
 use crate::csv::cells::Dialect;
 use crate::csv::write::CsvWriter;
-use crate::{Format, Framer, JsonLines, Writer, json_write, refuse_options};
+use crate::record_writer::RecordWriter;
+use crate::{Format, Framer, JsonLines, Schema, Writer, json_write, refuse_options};
 
 /// The options of a bolt that say how to encode its records.
 #[derive(Clone, Debug)]
@@ -18,12 +19,16 @@ pub struct Encoding {
     /// it. `None` leaves the choice to the connector.
     is_raw: Option<bool>,
     allows_line_breaks: bool,
+    schema: Option<Schema>,
+    /// The option that gives `schema`.
+    schema_option: &'static str,
+    /// The fields that the connector uses in other ways, which a schema need not have.
+    spare: Vec<String>,
 }
 
 impl Encoding {
     pub fn read(options: &mut Options<'_>, format: Format) -> Self {
-        let mut encoding =
-            Self { format, whole: None, csv: None, is_raw: None, allows_line_breaks: false };
+        let mut encoding = Self::plain(format);
         if format.is_csv() {
             encoding.csv = Some(Dialect::read(options, format));
             encoding.is_raw = options.flag("raw");
@@ -36,6 +41,81 @@ impl Encoding {
             encoding.whole = options.text("whole").map(Into::into);
         }
         encoding
+    }
+
+    fn plain(format: Format) -> Self {
+        let (whole, csv, is_raw, allows_line_breaks, schema, spare) = Default::default();
+        Self {
+            format,
+            whole,
+            csv,
+            is_raw,
+            allows_line_breaks,
+            schema,
+            schema_option: "schema",
+            spare,
+        }
+    }
+
+    /// Reads the options `schema` and `message`.
+    pub fn with_schema(self, options: &mut Options<'_>) -> Self {
+        if self.format == Format::Protobuf {
+            options.require("schema");
+        }
+        Self { schema: Schema::read(options, self.format, ["schema", "message"]), ..self }
+    }
+
+    /// The encoding of a key with these fields, if the option `key_format` is given. Its inputs
+    /// must have only those fields.
+    pub fn of_keys(options: &mut Options<'_>, fields: &[String]) -> Option<Self> {
+        let (format, schema_option) = (Format::of_keys(options), "key_schema");
+        let schema =
+            Schema::read(options, format.unwrap_or(Format::Lines), [schema_option, "key_message"]);
+        if format? == Format::Protobuf {
+            options.require(schema_option);
+        }
+        let members = schema.as_ref().and_then(|it| it.members(it.root())).unwrap_or_default();
+        let whole = match fields {
+            [only] if members.iter().all(|it| it.name != *only) => Some(only.clone()),
+            _ => None,
+        };
+        Some(Self { whole, schema, schema_option, ..Self::plain(format?).for_messages() })
+    }
+
+    pub fn with_spare_fields<'a>(self, names: impl Iterator<Item = &'a str>) -> Self {
+        Self { spare: names.map(Into::into).collect(), ..self }
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The schema that the topology gives, or else one that is made of the inputs' fields.
+    pub fn schema(&self, inputs: &[Input]) -> Result<Schema, String> {
+        if let Some(schema) = &self.schema {
+            return Ok(schema.clone());
+        }
+        let mut fields = all_fields(inputs);
+        fields.retain(|it| self.whole().is_none_or(|whole| it.name == whole));
+        let name = if self.schema_option == "schema" { "Value" } else { "Key" };
+        Schema::of_fields(self.format, name, &fields, self.whole.is_some())
+    }
+
+    fn check_schema(&self, inputs: &[Input]) -> Option<Problem> {
+        let (option, spare) =
+            (self.schema_option, Vec::from_iter(self.spare.iter().map(|it| &**it)));
+        match self.schema(inputs) {
+            Ok(schema) => inputs
+                .iter()
+                .find_map(|it| RecordWriter::check(&schema, it, self.whole(), &spare, option)),
+            Err(why) if self.format == Format::Avro => {
+                let help = format!(
+                    "give it a plain name and type in a `select`, or name a schema file under `{option}`"
+                );
+                Some(Problem::at(&["with"], why, help))
+            }
+            Err(_) => None,
+        }
     }
 
     /// Turns off the guard against spreadsheet formulas by default, because to a program the guard
@@ -56,8 +136,11 @@ impl Encoding {
     }
 
     pub fn check(&self, inputs: &[Input]) -> Option<Problem> {
-        let input =
-            inputs.iter().find(|input| self.is_one_field() && self.field_of(input).is_none())?;
+        let Some(input) =
+            inputs.iter().find(|input| self.is_one_field() && self.field_of(input).is_none())
+        else {
+            return self.has_schema().then(|| self.check_schema(inputs))?;
+        };
         let names: Vec<&str> = input.fields.iter().map(|field| &*field.name).collect();
         Some(match self.whole() {
             Some(name) => {
@@ -75,6 +158,11 @@ impl Encoding {
     pub fn writer(&self, inputs: &[Input]) -> Box<dyn Writer> {
         match self.csv {
             Some(dialect) => Box::new(self.csv_writer(inputs, dialect)),
+            None if self.has_schema()
+                && let Ok(schema) = self.schema(inputs) =>
+            {
+                Box::new(RecordWriter::new(schema, inputs, self.whole()))
+            }
             None if self.is_one_field() => Box::new(OneField {
                 fields: inputs.iter().map(|input| self.field_of(input)).collect(),
                 encoding: self.clone(),
@@ -92,6 +180,10 @@ impl Encoding {
     pub fn framer(&self) -> Framer {
         let newline = b'\n';
         self.csv.map_or(Framer::Lines { newline }, |dialect| Framer::Csv { newline, dialect })
+    }
+
+    fn has_schema(&self) -> bool {
+        matches!(self.format, Format::Avro | Format::Protobuf)
     }
 
     fn csv_writer(&self, inputs: &[Input], dialect: Dialect) -> CsvWriter {

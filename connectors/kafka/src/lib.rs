@@ -11,6 +11,7 @@ mod headers;
 mod identity;
 mod oauth;
 mod properties;
+mod registry;
 mod spout;
 
 use gale_operator::{Catalogue, Fault, Options, Role};

@@ -140,13 +140,9 @@ impl TokenEndpoint {
             .basic_auth(&self.client_id, Some(&self.client_secret))
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(ACCEPT, "application/json");
-        let (asked, mut body) = (Time::now().0 / 1000, Vec::new());
+        let asked = Time::now().0 / 1000;
         let mut response = request.send().await.map_err(unreachable)?;
-        while body.len() < ANSWER_BYTES
-            && let Some(chunk) = response.chunk().await.map_err(unreachable)?
-        {
-            body.extend_from_slice(&chunk);
-        }
+        let body = http::body_of(&mut response, ANSWER_BYTES).await.map_err(unreachable)?;
         let (status, answer) =
             (response.status(), serde_json::from_slice(&body).unwrap_or(Value::Null));
         if !status.is_success() {

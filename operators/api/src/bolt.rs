@@ -103,6 +103,10 @@ pub trait TimedState: Send {
 /// The sink stages its output instead of writing it. The engine stores each staged piece in a
 /// checkpoint, and hands the piece to the [`Committer`] once that checkpoint is complete.
 pub trait SinkWriter: Send {
+    /// Tells the sink, before a snapshot, that it has had every tuple that is on time before this
+    /// watermark.
+    fn note_watermark(&mut self, _watermark: Time) {}
+
     /// How much output the sink has staged since the last `take_staged`.
     fn staged_bytes(&self) -> usize;
 

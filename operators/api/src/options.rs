@@ -72,6 +72,23 @@ impl<'a> Options<'a> {
         self.typed(name, expected, |value| units::parse_timezone(value.as_str()?))
     }
 
+    /// Reads an option that is a map of further options.
+    pub fn nested<T>(
+        &mut self,
+        name: &'static str,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
+        let map = self.typed(name, "a map", |it| matches!(it, Value::Map(_)).then_some(it))?;
+        let mut inner = Self::new(name, map);
+        let found = read(&mut inner);
+        for mut problem in inner.finish() {
+            problem.path.insert(1, name.into());
+            problem.help = problem.help.replace("under `with`", &format!("under `{name}`"));
+            self.problems.push(problem);
+        }
+        Some(found)
+    }
+
     /// All of `with`.
     pub fn written(&self) -> &'a Value {
         self.with

@@ -109,6 +109,12 @@ pub trait Spout: Send {
         None
     }
 
+    /// The watermark that the source itself gives, as it stood before the tuples of the last call.
+    /// It takes the place of the one that the engine would work out from their times.
+    fn watermark(&self) -> Option<i64> {
+        None
+    }
+
     /// Whether the spout has emitted all that a split has. An empty `split` asks about all that the
     /// task reads.
     fn caught_up(&self, _split: &str) -> CaughtUp {

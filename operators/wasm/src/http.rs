@@ -6,9 +6,18 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gale_operator::{Gate, Hosts};
-use gale_tuple::{EncodeRow, Row, Value};
+use gale_tuple::{EncodeRow, Row, Value, write};
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, Method, Response, Url};
+use reqwest::{Client, Method, RequestBuilder, Response, Url};
+
+use crate::under_way::{MAX_REQUESTS, UnderWay};
+
+/// The codes of the messages that a guest may send in place of a request, and of their answers.
+const START: i64 = 0;
+const WAIT: i64 = 1;
+const CANCEL: i64 = 2;
+const STARTED: i64 = 3;
+const ENDED: i64 = 4;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
@@ -31,6 +40,7 @@ pub struct Http {
     client: Option<Client>,
     response: Option<Response>,
     unread: Bytes,
+    under_way: UnderWay<Result<Response, Failure>>,
 }
 
 impl Http {
@@ -39,20 +49,75 @@ impl Http {
             gate.net(hosts)
                 .map_err(|why| format!("cannot reach {hosts}, from `allow.http`: {why}"))?;
         }
-        Ok(Self { allowed: allowed.into(), client: None, response: None, unread: Bytes::new() })
+        Ok(Self {
+            allowed: allowed.into(),
+            client: None,
+            response: None,
+            unread: Bytes::new(),
+            under_way: UnderWay::new(),
+        })
     }
 
-    /// Takes a request in MessagePack, and returns the head of the response as `encode` converts
-    /// it.
+    /// Takes a message in MessagePack, and returns the answer as `encode` converts it.
     pub async fn send(
         &mut self,
-        request: Result<Vec<u8>, String>,
+        message: Result<Vec<u8>, String>,
+        encode: impl Fn(Vec<u8>) -> Result<Vec<u8>, String>,
+    ) -> Result<Vec<u8>, String> {
+        let message = match &message {
+            Ok(message) => Row(message),
+            Err(why) => return self.conclude(None, Err(Failure::Refused(why.clone())), encode),
+        };
+        let (number, mut answer) = (|index| message.get::<i64>(index).ok(), Vec::new());
+        match number(0) {
+            Some(START) => {
+                let request = self.exchange(Row(message
+                    .seek(1)
+                    .and_then(|mut it| it.skip())
+                    .unwrap_or_default()));
+                match self.under_way.start(request) {
+                    Some(id) => (STARTED, id).encode_row(&mut answer),
+                    None => (1, format!("a task may have {MAX_REQUESTS} requests under way"))
+                        .encode_row(&mut answer),
+                }
+            }
+            Some(WAIT) => {
+                let most = number(1).map(|micros| Duration::from_micros(micros.max(0) as u64));
+                match self.under_way.wait(number(2), most).await {
+                    Some((id, result)) => return self.conclude(Some(id), result, encode),
+                    None => (ENDED,).encode_row(&mut answer),
+                }
+            }
+            Some(CANCEL) => {
+                self.under_way.cancel(number(1).unwrap_or(0));
+                (ENDED,).encode_row(&mut answer);
+            }
+            _ => {
+                (self.response, self.unread) = (None, Bytes::new());
+                let result = self.exchange(message).await;
+                return self.conclude(None, result, encode);
+            }
+        }
+        encode(answer)
+    }
+
+    /// Makes a response the one that `receive` reads, and returns its head. `id` is that of a
+    /// request that was started earlier.
+    fn conclude(
+        &mut self,
+        id: Option<i64>,
+        result: Result<Response, Failure>,
         encode: impl Fn(Vec<u8>) -> Result<Vec<u8>, String>,
     ) -> Result<Vec<u8>, String> {
         (self.response, self.unread) = (None, Bytes::new());
-        let failure = match self.exchange(request).await {
+        let mut head = Vec::new();
+        if let Some(id) = id {
+            write::list(&mut head, 3);
+            [ENDED, id].into_iter().for_each(|number| write::int(&mut head, number));
+        }
+        let failure = match result {
             Ok(response) => {
-                let head = encode(head_of(&response))?;
+                let head = encode([&head[..], &head_of(&response)].concat())?;
                 if head.len() <= MAX_HEAD_BYTES {
                     self.response = Some(response);
                     return Ok(head);
@@ -61,8 +126,7 @@ impl Http {
             }
             Err(failure) => failure,
         };
-        let (mut head, code) =
-            (Vec::new(), if matches!(failure, Failure::Refused(_)) { 1 } else { 2 });
+        let code = if matches!(failure, Failure::Refused(_)) { 1 } else { 2 };
         (code, format!("{:.1000}", failure.to_string())).encode_row(&mut head);
         encode(head)
     }
@@ -78,9 +142,30 @@ impl Http {
         Ok(self.unread.split_to(max.min(self.unread.len())).into())
     }
 
-    async fn exchange(&mut self, request: Result<Vec<u8>, String>) -> Result<Response, Failure> {
-        let request = request.map_err(Failure::Refused)?;
-        let Request { method, url, headers, body, timeout } = Request::read(Row(&request))
+    fn exchange(
+        &mut self,
+        request: Row<'_>,
+    ) -> impl Future<Output = Result<Response, Failure>> + use<> {
+        let prepared = self.prepare(request);
+        async move {
+            let (request, host, timeout) = prepared?;
+            request.send().await.map_err(|error| match cause_of(&error) {
+                cause if error.is_redirect() => {
+                    Failure::Refused(format!("{host} redirected: {cause}"))
+                }
+                cause if error.is_builder() => {
+                    Failure::Refused(format!("the request is malformed: {cause}"))
+                }
+                _ if error.is_timeout() => {
+                    Failure::Unanswered(format!("{host} did not answer within {timeout:?}"))
+                }
+                cause => Failure::Unanswered(format!("cannot reach {host}: {cause}")),
+            })
+        }
+    }
+
+    fn prepare(&mut self, request: Row<'_>) -> Result<(RequestBuilder, Hosts, Duration), Failure> {
+        let Request { method, url, headers, body, timeout } = Request::read(request)
             .map_err(|error| Failure::Refused(format!("the request is malformed: {error}")))?;
         let host = admit(&self.allowed, &url)?;
         let mut request = self.client()?.request(method, url).timeout(timeout);
@@ -90,16 +175,7 @@ impl Http {
         if let Some(body) = body {
             request = request.body(body);
         }
-        request.send().await.map_err(|error| match cause_of(&error) {
-            cause if error.is_redirect() => Failure::Refused(format!("{host} redirected: {cause}")),
-            cause if error.is_builder() => {
-                Failure::Refused(format!("the request is malformed: {cause}"))
-            }
-            _ if error.is_timeout() => {
-                Failure::Unanswered(format!("{host} did not answer within {timeout:?}"))
-            }
-            cause => Failure::Unanswered(format!("cannot reach {host}: {cause}")),
-        })
+        Ok((request, host, timeout))
     }
 
     fn client(&mut self) -> Result<&Client, Failure> {
@@ -121,7 +197,7 @@ impl Http {
         let agent = concat!("gale/", env!("CARGO_PKG_VERSION"));
         let client =
             Client::builder().redirect(Policy::custom(follow)).referer(false).user_agent(agent);
-        let client = client.pool_max_idle_per_host(1).build();
+        let client = client.pool_max_idle_per_host(MAX_REQUESTS).build();
         let broken = |error| Failure::Refused(format!("cannot set up HTTP: {}", cause_of(&error)));
         Ok(self.client.insert(client.map_err(broken)?))
     }

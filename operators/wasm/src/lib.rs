@@ -14,6 +14,7 @@ mod state;
 mod store;
 mod ticker;
 mod timer;
+mod under_way;
 
 pub use cache::{Cache, compile_into, trim_cache};
 pub use host::{Host, ModuleError, Offered};

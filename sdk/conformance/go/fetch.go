@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"gale/galehttp"
@@ -31,6 +34,28 @@ func fetch(method, url string, body []byte, timeout time.Duration) string {
 		return fmt.Sprint("unanswered: ", err)
 	}
 	return fmt.Sprint("an error of the wrong sort: ", err)
+}
+
+// gather gives a sign for each of many requests, which it has under way together.
+func gather(url string) string {
+	ctx, cancel := context.WithCancel(context.Background())
+	time.AfterFunc(10*time.Millisecond, cancel)
+	exchange(ctx, "GET", strings.Replace(url, "/meet/", "/after/", 1), nil)
+
+	urls := append([]string{"http://refused.test/"}, slices.Repeat([]string{url}, 40)...)
+	signs := bytes.Repeat([]byte("-"), len(urls))
+	var group sync.WaitGroup
+	for i, url := range urls {
+		group.Add(1)
+		go func() {
+			defer group.Done()
+			if _, err := exchange(context.Background(), "GET", url, nil); err == nil {
+				signs[i] = '+'
+			}
+		}()
+	}
+	group.Wait()
+	return string(signs)
 }
 
 func exchange(ctx context.Context, method, url string, body []byte) (string, error) {

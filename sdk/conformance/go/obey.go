@@ -119,6 +119,8 @@ func (o *Obey) Process(tuple gale.Tuple, out *gale.Output) error {
 		out.Emit(fmt.Sprint(time.Now().Unix()))
 	case "get":
 		out.Emit(fetch("GET", argument, nil, 0))
+	case "gather":
+		out.Emit(gather(argument))
 	case "hurry":
 		out.Emit(fetch("GET", argument, nil, 200*time.Millisecond))
 	case "post":

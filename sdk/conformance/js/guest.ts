@@ -136,6 +136,8 @@ export class Obey extends Bolt {
         return out.emit(String(Math.floor(Date.now() / 1000)));
       case "get":
         return request(argument, {}, out);
+      case "gather":
+        return gather(argument, out);
       case "hurry":
         return request(argument, { signal: AbortSignal.timeout(200) }, out);
       case "post":
@@ -174,6 +176,15 @@ function read(path: string) {
   } catch {
     return "unreadable";
   }
+}
+
+async function gather(url: string, out: Output) {
+  const slow = new AbortController();
+  setTimeout(() => slow.abort(), 10);
+  await fetch(url.replace("/meet/", "/after/"), { signal: slow.signal }).catch(() => {});
+  const urls = ["http://refused.test/", ...Array(40).fill(url)];
+  const results = await Promise.allSettled(urls.map((it) => fetch(it)));
+  out.emit(results.map((it) => (it.status === "fulfilled" ? "+" : "-")).join(""));
 }
 
 async function request(url: string, init: RequestInit, out: Output) {

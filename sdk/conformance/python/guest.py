@@ -1,5 +1,6 @@
 """A port of ../rust/guest.rs."""
 
+import asyncio
 import logging
 import os
 import random
@@ -147,6 +148,8 @@ class Obey(Bolt):
                 out.emit(str(int(time.time())))
             case "get":
                 out.emit(fetch("GET", argument))
+            case "gather":
+                out.emit(asyncio.run(gather(argument)))
             case "hurry":
                 out.emit(fetch("GET", argument, timeout=0.2))
             case "post":
@@ -171,6 +174,14 @@ class Obey(Bolt):
     def ack_held(self, out: Output) -> None:
         while self.held:
             out.ack(self.held.pop())
+
+
+async def gather(url: str) -> str:
+    slow = asyncio.wait_for(http.get_async(url.replace("/meet/", "/after/")), 0.01)
+    await asyncio.gather(slow, return_exceptions=True)
+    requests = map(http.get_async, ["http://refused.test/", *[url] * 40])
+    results = await asyncio.gather(*requests, return_exceptions=True)
+    return "".join("-" if isinstance(it, http.Refused) else "+" for it in results)
 
 
 def fetch(method: str, url: str, **options: Any) -> str:

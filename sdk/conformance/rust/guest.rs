@@ -136,6 +136,14 @@ impl Bolt for Obey {
             "random" => out.emit((RandomState::new().hash_one(0).to_string(),))?,
             "clock" => out.emit(((Time::now().0 / 1_000_000).to_string(),))?,
             "get" => out.emit((fetch(Request::new("GET", argument)),))?,
+            "gather" => {
+                drop(Request::new("GET", argument.replace("/meet/", "/after/")).start());
+                let urls = ["http://refused.test/"].into_iter().chain([argument; 40]);
+                let results = gale_sdk::http::send_all(urls.map(gale_sdk::http::get), 64);
+                out.emit((String::from_iter(
+                    results.iter().map(|it| if it.is_ok() { '+' } else { '-' }),
+                ),))?;
+            }
             "hurry" => {
                 let request = Request::new("GET", argument).timeout(Duration::from_millis(200));
                 out.emit((fetch(request),))?;

@@ -1,5 +1,5 @@
 // Package galehttp makes HTTP requests to the hosts of the component's `allow.http`. Other tasks
-// run while a request waits, but this task's other goroutines do not.
+// and this task's other goroutines run while a request waits, so many can be under way at once.
 //
 // In Gale, importing it also makes http.Get and the rest of http.DefaultClient work. Under
 // `go test` its requests go to the real network, so that httptest can serve them.

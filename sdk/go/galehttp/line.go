@@ -7,18 +7,24 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
+	"gale/internal/abi"
 	"gale/internal/host"
+	"gale/internal/pack"
 )
 
 // How much of a body is set aside when a later request needs the line.
 const maxParkedBytes = 16 << 20
 
+// The host has the only thread while it waits, so it hands that back this often for timers to run.
+const waitMicros = 5000
+
 var errOvertaken = fmt.Errorf("a later request cut this response off after %d MiB", maxParkedBytes>>20)
 
-// network is the host's side: a request drops what is unread of the response before it.
+// network is the host's side: a response drops what is unread of the one before it.
 type network interface {
 	Send(request []byte) (head []byte)
 	Receive(into []byte) (int, error)
@@ -30,17 +36,23 @@ type line struct {
 	mutex   sync.Mutex
 	// The body that the network has more of, if any.
 	open *body
+	// The requests that are under way, by their ids. One goroutine waits for them all.
+	calls     map[int64]*call
+	isWaiting bool
+}
+
+// call is one request. Its other fields are set before done is closed.
+type call struct {
+	request  *http.Request
+	done     chan struct{}
+	response *http.Response
+	err      error
 }
 
 func (l *line) roundTrip(request *http.Request) (*http.Response, error) {
 	content, err := contentOf(request)
 	if err != nil {
 		return nil, &failure{err, ErrRefused}
-	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.open != nil {
-		l.open.park()
 	}
 	if err := expiry(request.Context()); err != nil {
 		return nil, &failure{err, ErrUnanswered}
@@ -49,13 +61,81 @@ func (l *line) roundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, &failure{err, ErrRefused}
 	}
-	response, err := decodeHead(l.network.Send(message), request)
+	own := &call{request: request, done: make(chan struct{})}
+	id, err := l.start(message, own)
 	if err != nil {
 		return nil, err
 	}
-	l.open = &body{line: l, context: request.Context()}
-	response.Body = l.open
-	return response, nil
+	select {
+	case <-own.done:
+	case <-request.Context().Done():
+		// The host gives up by itself at a deadline, and then says which server it was.
+		if errors.Is(request.Context().Err(), context.Canceled) {
+			l.cancel(id)
+		}
+		<-own.done
+	}
+	return own.response, own.err
+}
+
+func (l *line) start(message []byte, own *call) (int64, error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	answer := pack.Reader(l.network.Send(message))
+	answer.Len()
+	if answer.Int() != abi.Started {
+		return 0, &failure{errors.New(answer.Text()), ErrRefused}
+	}
+	if !l.isWaiting {
+		l.calls, l.isWaiting = map[int64]*call{}, true
+		go func() {
+			for runtime.Gosched(); l.wait(); runtime.Gosched() {
+			}
+		}()
+	}
+	id := answer.Int()
+	l.calls[id] = own
+	return id, nil
+}
+
+func (l *line) cancel(id int64) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if own, ok := l.calls[id]; ok {
+		l.send(abi.CancelRequest, id)
+		delete(l.calls, id)
+		own.err = &failure{context.Canceled, ErrUnanswered}
+		close(own.done)
+	}
+}
+
+// wait hands over the next response if one comes soon, and says whether it must be called again.
+func (l *line) wait() bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if len(l.calls) > 0 {
+		if l.open != nil {
+			l.open.park()
+		}
+		if answer := l.send(abi.WaitForRequest, waitMicros); answer.Len() > 1 {
+			answer.Int()
+			id := answer.Int()
+			own := l.calls[id]
+			delete(l.calls, id)
+			if own.response, own.err = decodeHead(answer.Skip(), own.request); own.err == nil {
+				l.open = &body{line: l, context: own.request.Context()}
+				own.response.Body = l.open
+			}
+			close(own.done)
+		}
+	}
+	l.isWaiting = len(l.calls) > 0
+	return l.isWaiting
+}
+
+func (l *line) send(code, number int64) pack.Reader {
+	message, _, _ := pack.AppendRow(nil, []any{code, number})
+	return l.network.Send(message)
 }
 
 type body struct {

@@ -59,7 +59,7 @@ func encodeRequest(request *http.Request, content any) ([]byte, error) {
 		micros = max(time.Until(deadline).Microseconds(), 0) + 1
 	}
 	method := cmp.Or(request.Method, http.MethodGet)
-	message, _, err := pack.AppendRow(nil, []any{method, request.URL.String(), headers, content, micros})
+	message, _, err := pack.AppendRow(nil, []any{abi.StartRequest, []any{method, request.URL.String(), headers, content, micros}})
 	if err != nil {
 		return nil, errors.New("the request's method, URL or headers are not UTF-8")
 	}

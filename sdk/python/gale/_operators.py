@@ -5,7 +5,7 @@ When a method raises, whatever it emitted is dropped. The instance is kept.
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -31,7 +31,7 @@ class Bolt(_Reading, ABC):
     """A step that reads tuples."""
 
     @abstractmethod
-    def process(self, tup: Tuple, out: Output) -> None:
+    def process(self, tup: Tuple, out: Output) -> Awaitable[None] | None:
         """What this emits is anchored to `tup`, which is acked on return unless it was held."""
 
     def timer(self, tup: Tuple, out: Output) -> None:
@@ -56,7 +56,7 @@ class BatchBolt(_Reading, ABC):
     batch_wait: timedelta = timedelta(milliseconds=100)
 
     @abstractmethod
-    def process_batch(self, batch: Sequence[Tuple], out: Output) -> None:
+    def process_batch(self, batch: Sequence[Tuple], out: Output) -> Awaitable[None] | None:
         """What this emits is anchored to the whole batch, unless the emit names its anchors.
 
         Returning acks each input that was not settled otherwise. After `Retry` the same batch

@@ -231,8 +231,13 @@ class SpoutTask(Task[Spout]):
 
 
 def open_task(kind: type[Operator], setup: dict[str, Any], transport: Transport) -> Task[Any]:
-    check_methods(kind)
+    awaited = check_methods(kind)
     operator, call = kind(), Call(transport)
+    for name in awaited:
+        # Importing `asyncio` takes long, so code that has no use for it goes without.
+        from ._event_loop import blocking
+
+        setattr(operator, name, blocking(getattr(operator, name)))
     if isinstance(operator, Bolt):
         return BoltTask(operator, setup, call)
     if isinstance(operator, BatchBolt):
@@ -240,12 +245,18 @@ def open_task(kind: type[Operator], setup: dict[str, Any], transport: Transport)
     return SpoutTask(operator, setup, call)
 
 
-def check_methods(kind: type[Operator]) -> None:
-    """Calling a generator or a coroutine would run none of it, and ack the input all the same."""
+def check_methods(kind: type[Operator]) -> list[str]:
+    """Gives the names of the `async` methods, and refuses generators.
+
+    Calling a generator would run none of it, and ack the input all the same.
+    """
     generator, coroutine, async_generator = 0x20, 0x80, 0x200
-    for name in ("open", "process", "process_batch", "timer", "tick", "flush", "finish", "next"):
+    names = ("open", "process", "process_batch", "timer", "tick", "flush", "finish", "next")
+    awaited = []
+    for name in (*names, "resume", "ack", "fail"):
         code = getattr(getattr(kind, name, None), "__code__", None)
-        if code and code.co_flags & (generator | coroutine | async_generator):
-            raise TypeError(
-                f"`{kind.__name__}.{name}` cannot be `async` or use `yield`; call `out.emit`"
-            )
+        if code and code.co_flags & (generator | async_generator):
+            raise TypeError(f"`{kind.__name__}.{name}` cannot use `yield`; call `out.emit`")
+        if code and code.co_flags & coroutine:
+            awaited.append(name)
+    return awaited

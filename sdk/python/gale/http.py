@@ -6,13 +6,25 @@ Redirects are followed. A response of any status is returned, and `HttpError` sa
 import json as _json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlencode
 
 from ._clock import clock
 from ._decimals import as_json_number
 
-__all__ = ["HttpError", "Refused", "Request", "Response", "Unanswered", "get", "post", "request"]
+__all__ = [
+    "HttpError",
+    "Refused",
+    "Request",
+    "Response",
+    "Unanswered",
+    "get",
+    "get_async",
+    "post",
+    "post_async",
+    "request",
+    "request_async",
+]
 
 
 class HttpError(Exception):
@@ -68,6 +80,37 @@ def request(
     timeout: float = 30,
 ) -> Response:
     """`params` are added to the query, `json` becomes the body, and `timeout` is in seconds."""
+    clock.has_waited = True
+    return _transport(_prepared(method, url, params, headers, body, json, timeout))
+
+
+async def request_async(
+    method: str,
+    url: str,
+    *,
+    params: Mapping[str, object] | None = None,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | str | None = None,
+    json: object = None,
+    timeout: float = 30,
+) -> Response:
+    """Like `request`, but other coroutines run meanwhile. A task may have 1,024 under way."""
+    from ._event_loop import response_to
+
+    prepared = _prepared(method, url, params, headers, body, json, timeout)
+    clock.has_waited = True
+    return await response_to(_network, prepared) if _network else _transport(prepared)
+
+
+def _prepared(
+    method: str,
+    url: str,
+    params: Mapping[str, object] | None,
+    headers: Mapping[str, str] | None,
+    body: bytes | str | None,
+    json: object,
+    timeout: float,
+) -> Request:
     given = {name.lower(): value for name, value in (headers or {}).items()}
     if params:
         url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
@@ -76,8 +119,7 @@ def request(
             raise TypeError("give `body` or `json`, not both")
         body = _json.dumps(json, allow_nan=False, default=as_json_number)
         given.setdefault("content-type", "application/json")
-    clock.has_waited = True
-    return _transport(Request(method.upper(), url, given, body, timeout))
+    return Request(method.upper(), url, given, body, timeout)
 
 
 def get(url: str, **options: Any) -> Response:
@@ -90,8 +132,29 @@ def post(url: str, **options: Any) -> Response:
     return request("POST", url, **options)
 
 
+async def get_async(url: str, **options: Any) -> Response:
+    """Takes the options of `request`."""
+    return await request_async("GET", url, **options)
+
+
+async def post_async(url: str, **options: Any) -> Response:
+    """Takes the options of `request`."""
+    return await request_async("POST", url, **options)
+
+
+class _Network(Protocol):
+    """The host's side of requests that are under way together, each known by a number."""
+
+    def start(self, request: Request) -> int: ...
+
+    def wait(self, seconds: float | None) -> tuple[int, Response | HttpError] | None: ...
+
+    def cancel(self, number: int) -> None: ...
+
+
 def _no_network(_: Request) -> Response:
     raise Refused("only a running task can make requests; in a test, use `serve_http`")
 
 
 _transport: Callable[[Request], Response] = _no_network
+_network: _Network | None = None

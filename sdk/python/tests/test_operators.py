@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -87,7 +88,7 @@ def test_a_method_that_yields_is_refused_since_none_of_it_would_run():
         def process(self, tup, out):
             yield tup
 
-    with pytest.raises(TypeError, match="cannot be `async` or use `yield`"):
+    with pytest.raises(TypeError, match="cannot use `yield`"):
         BoltHarness(Yields)
 
 
@@ -99,3 +100,19 @@ def test_a_missing_option_is_named():
     assert BoltHarness(Needs, options={"limit": 3}).bolt.limit == 3
     with pytest.raises(KeyError, match="option `limit` is missing from `with`"):
         BoltHarness(Needs)
+
+
+def test_an_async_method_runs_to_its_end_and_what_it_leaves_behind_never_emits():
+    class Gathers(Bolt):
+        async def process(self, tup, out):
+            async def ask(name, seconds):
+                await asyncio.sleep(seconds)
+                out.emit((await http.get_async(f"http://a.test/{name}")).text)
+
+            self.forgotten = asyncio.create_task(ask("forgotten", 0.5))
+            await asyncio.gather(ask("slow", 0.3 * tup["n"]), ask("quick", 0))
+
+    with serve_http(lambda request: http.Response(200, request.url[14:].encode())):
+        bolt = BoltHarness(Gathers, inputs={"in": ["n"]}, emits=["name"])
+        for _ in range(2):
+            assert [it.values for it in bolt.process(1).emitted] == [("quick",), ("slow",)]

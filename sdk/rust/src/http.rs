@@ -18,8 +18,42 @@ pub fn post(url: impl Into<String>, body: impl Into<Vec<u8>>) -> Request {
     Request::new("POST", url).body(body)
 }
 
+/// Sends the requests, at most `concurrency` at a time, and gives their results in the same order.
+pub fn send_all(
+    requests: impl IntoIterator<Item = Request>,
+    concurrency: usize,
+) -> Vec<Result<Response, HttpError>> {
+    let (mut under_way, mut results) = (std::collections::VecDeque::<Pending>::new(), Vec::new());
+    for request in requests {
+        if under_way.len() >= concurrency {
+            results.extend(under_way.pop_front().map(Pending::wait));
+        }
+        under_way.push_back(request.start());
+    }
+    results.into_iter().chain(under_way.into_iter().map(Pending::wait)).collect()
+}
+
+/// A request that is under way. Dropping it cancels the request.
+#[derive(Debug)]
+#[must_use = "dropping it cancels the request"]
+pub struct Pending(
+    #[cfg(target_arch = "wasm32")] Result<host::Started, HttpError>,
+    #[cfg(not(target_arch = "wasm32"))] Result<Response, HttpError>,
+);
+
+impl Pending {
+    /// Waits for this request, while the others go on. A response of any status is `Ok`.
+    pub fn wait(self) -> Result<Response, HttpError> {
+        crate::runtime::note_wait();
+        #[cfg(target_arch = "wasm32")]
+        return self.0?.wait();
+        #[cfg(not(target_arch = "wasm32"))]
+        self.0
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use = "nothing is sent until `send` is called"]
+#[must_use = "nothing is sent until `send` or `start` is called"]
 #[non_exhaustive]
 pub struct Request {
     pub method: String,
@@ -56,11 +90,15 @@ impl Request {
 
     /// Follows redirects. A response of any status is `Ok`.
     pub fn send(self) -> Result<Response, HttpError> {
-        crate::runtime::note_wait();
+        self.start().wait()
+    }
+
+    /// Sends the request, and returns at once. A task may have 1,024 under way.
+    pub fn start(self) -> Pending {
         #[cfg(target_arch = "wasm32")]
-        return host::exchange(&self);
+        return Pending(host::start(&self));
         #[cfg(not(target_arch = "wasm32"))]
-        crate::testing::answer(&self)
+        Pending(crate::testing::answer(&self))
     }
 }
 
@@ -112,24 +150,61 @@ impl std::error::Error for HttpError {}
 
 #[cfg(target_arch = "wasm32")]
 mod host {
-    use gale_tuple::{DecodeError, EncodeRow, Row};
+    use gale_tuple::{DecodeError, EncodeRow, Row, write};
 
     use super::{HttpError, Request, Response};
     use crate::bindings::gale::guest::http::{Payload, receive, send};
 
-    pub fn exchange(request: &Request) -> Result<Response, HttpError> {
+    const START: i64 = 0;
+    const WAIT: i64 = 1;
+    const CANCEL: i64 = 2;
+    const STARTED: i64 = 3;
+
+    #[derive(Debug)]
+    pub struct Started(i64);
+
+    fn ask(message: impl EncodeRow) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        message.encode_row(&mut bytes);
+        send(&Payload::Bytes(bytes))
+    }
+
+    fn refused(error: DecodeError) -> HttpError {
+        HttpError::Refused(error.to_string())
+    }
+
+    pub fn start(request: &Request) -> Result<Started, HttpError> {
         let Request { method, url, headers, body, timeout } = request;
         let headers: Vec<_> = headers.iter().map(|(name, value)| vec![name, value]).collect();
         let micros = timeout.map(|time| i64::try_from(time.as_micros()).unwrap_or(i64::MAX));
         let mut message = Vec::new();
+        write::list(&mut message, 2);
+        write::int(&mut message, START);
         (method, url, headers, body, micros).encode_row(&mut message);
-        let head = read_head(Row(&send(&Payload::Bytes(message))));
-        let mut response = head.map_err(|error| HttpError::Refused(error.to_string()))??;
-        loop {
-            match receive(1 << 20).map_err(HttpError::Unanswered)? {
-                bytes if bytes.is_empty() => return Ok(response),
-                bytes => response.body.extend(bytes),
+        let answer = send(&Payload::Bytes(message));
+        match Row(&answer).get(0) {
+            Ok(STARTED) => Row(&answer).get(1).map(Started).map_err(refused),
+            _ => Err(Row(&answer).get(1).map_or_else(refused, HttpError::Refused)),
+        }
+    }
+
+    impl Started {
+        pub fn wait(self) -> Result<Response, HttpError> {
+            let answer = ask((WAIT, None::<i64>, std::mem::ManuallyDrop::new(self).0));
+            let head = Row(&answer).seek(2).and_then(|mut it| read_head(Row(it.skip()?)));
+            let mut response = head.map_err(refused)??;
+            loop {
+                match receive(1 << 20).map_err(HttpError::Unanswered)? {
+                    bytes if bytes.is_empty() => return Ok(response),
+                    bytes => response.body.extend(bytes),
+                }
             }
+        }
+    }
+
+    impl Drop for Started {
+        fn drop(&mut self) {
+            ask((CANCEL, self.0));
         }
     }
 

@@ -36,6 +36,15 @@ pub fn requests_reach_allowed_hosts_only(guest: Guest) {
     assert_eq!((other.requests(), scratch.count("obey", "restarts")), (0, 0));
 }
 
+/// The site answers none of the 40 until all are waiting. Before them comes one that is given up on,
+/// and one that is refused.
+pub fn one_task_has_many_requests_under_way(guest: Guest) {
+    let site = Site::start();
+    let topology = OBEY.replace("localhost", &format!("'{}'", site.host));
+    let (scratch, _) = guest.run(&topology, &[&format!("gather {}", site.url("/meet/40"))], &[]);
+    assert_eq!(said(&scratch), [format!("-{}", "+".repeat(40))]);
+}
+
 /// The site answers none of them until all are waiting, and there is one thread between them.
 pub fn tasks_wait_on_the_network_side_by_side(guest: Guest) {
     let site = Site::start();

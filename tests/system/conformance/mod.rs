@@ -40,6 +40,7 @@ macro_rules! suite {
                 state::using_it_wrongly_is_an_error_that_names_the_fix,
                 state::it_may_be_large_and_asked_for_without_end,
                 http::requests_reach_allowed_hosts_only,
+                http::one_task_has_many_requests_under_way,
                 http::tasks_wait_on_the_network_side_by_side,
             );
         }

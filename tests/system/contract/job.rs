@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gale_testbed::{Cluster, Kafka, Layout, Process, wait_for};
+use gale_testbed::{Cluster, Kafka, Layout, Process, S3, wait_for};
 
 use super::sinks::Sink;
 use super::socket::Listener;
@@ -57,7 +57,8 @@ variables: {{ tasks: 1, count: 1000000000, speed: 500 }}
     pub fn stated_guarantee(&self, ends: &str) -> String {
         let said = self.scratch.gale(&["validate", "--json"]).ok().json();
         let tested = said[ends].as_array().unwrap().iter().find(|it| it["id"] == "tested");
-        tested.unwrap()["guarantee"].as_str().unwrap().into()
+        // A bolt that only asks a server is no sink, and asks again after any failure.
+        tested.map_or("at-least-once", |it| it["guarantee"].as_str().unwrap()).into()
     }
 
     /// Adds a bolt, written as one line.
@@ -69,7 +70,7 @@ variables: {{ tasks: 1, count: 1000000000, speed: 500 }}
     /// Goes on from where the last run was.
     pub fn start(&self, args: &[&str]) -> Process {
         let mut command = self.scratch.command(&[&["run", "--data-dir=state"], args].concat());
-        Process::start(command.env("PASSWORD", Kafka::PASSWORD))
+        Process::start(command.envs([("PASSWORD", Kafka::PASSWORD), S3::SECRET]))
     }
 
     pub fn letters(&self) -> Vec<serde_json::Value> {

@@ -6,14 +6,20 @@
 
 mod file;
 mod http;
+mod http_lookup;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "mqtt")]
+mod mqtt;
 mod postgres;
 mod request;
+mod s3;
 mod sinks;
 mod socket;
 mod sources;
+#[cfg(feature = "parquet")]
+mod table;
 
 use std::time::Duration;
 
@@ -101,7 +107,8 @@ fn every_connector_that_has_a_peer_is_under_contract() {
         // the caller of `request`.
         let peerless = [vec!["console", "lookup", "reply"], without_io.names(role)].concat();
         for name in catalogue.names(role).into_iter().filter(|name| !peerless.contains(name)) {
-            let path = crate::scratch::checkout().join(format!("tests/system/contract/{name}.rs"));
+            let path = crate::scratch::checkout()
+                .join(format!("tests/system/contract/{}.rs", name.replace('-', "_")));
             let tests = std::fs::read_to_string(path).unwrap_or_default();
             assert!(tests.contains(&format!("{module}::hold_to_contract(")), "the {role} `{name}`");
         }

@@ -18,6 +18,16 @@ pub trait Sink: Peer {
     fn received(&mut self) -> Vec<i64>;
 
     fn can_refuse_one(&self) -> bool;
+
+    /// Like `begin`, for tuples that have the field `note` too.
+    fn begin_with_notes(&mut self) -> String {
+        self.begin()
+    }
+
+    /// Whether checkpoints go on while the peer is down.
+    fn keeps_backlog(&self) -> bool {
+        self.has(Fault::Down)
+    }
 }
 
 pub fn hold_to_contract(sink: &mut dyn Sink) {
@@ -41,7 +51,7 @@ pub fn hold_to_contract(sink: &mut dyn Sink) {
             scenario(Trial::new(sink.begin(), sink, guarantee));
         }
     }
-    if sink.has(Fault::Down) {
+    if sink.keeps_backlog() {
         eprintln!("exactly-once: backlogs");
         a_peer_that_is_down_holds_up_no_other_sink(Trial::new(sink.begin(), sink, "exactly-once"));
         a_savepoint_has_the_backlog_of_a_frozen_peer(Trial::new(
@@ -161,7 +171,7 @@ fn a_refused_record_is_one_dead_letter(sink: &mut dyn Sink, guarantee: &str) {
   typed: {{ use: file, with: {{ path: "-", format: jsonl }}, emits: [n, note] }}
 bolts:
   tested: {{ {}, inputs: [typed] }}"#,
-        sink.begin()
+        sink.begin_with_notes()
     );
     let job = Job::new(guarantee, "typed", &components);
     let mut run = job.start(&[]);
@@ -229,6 +239,9 @@ fn a_move_loses_and_repeats_nothing(trial: Trial) {
 
 /// A commit that was in doubt may reach both the old peer and the new one.
 fn a_new_peer_gets_the_rest_or_the_run_fails(mut trial: Trial) {
+    if !trial.sink.has(Fault::Replaced) {
+        return;
+    }
     let mut run = trial.job.start(&[]);
     trial.await_more(&mut run);
     run.signal(libc::SIGSTOP);

@@ -1,11 +1,16 @@
 //! Files beside what other programs make of them.
 
+mod buckets;
 mod following;
 mod many;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "parquet")]
+mod partitions;
 mod public;
 mod stored;
+#[cfg(feature = "parquet")]
+mod tables;
 mod writing;
 
 use std::process::Command;

@@ -5,22 +5,25 @@ use crate::scratch::Scratch;
 
 #[test]
 fn a_url_is_refused_when_it_is_checked_and_when_it_comes_from_the_environment() {
-    let url = "s3://gale/raw/part.jsonl";
+    let url = "gs://gale/raw/part.jsonl";
     let scratch =
         Scratch::with_topology(&copier("with: { path: in.txt }", &format!("path: '{url}'")));
     scratch.write("in.txt", "one\n");
     let refusal = scratch.gale(&["validate"]);
-    assert_ne!(refusal.said("`path` is a URL (`s3://`)").code, Some(0));
+    assert_ne!(refusal.said("`path` is a URL (`gs://`)").code, Some(0));
 
     let from_variable = "path: '${env:WHERE}'";
-    for (spout, bolt) in [("path: in.txt", from_variable), (from_variable, "path: out.jsonl")] {
+    for (spout, bolt, unknown) in [
+        ("path: in.txt", from_variable, "emits no field `day`"),
+        (from_variable, "path: out.jsonl", "does not know `{day}`"),
+    ] {
         scratch.write("topology.yaml", copier(&format!("with: {{ {spout} }}"), bolt));
-        for (path, cause) in [(url, "is a URL (`s3://`)"), ("{day}.txt", "does not know `{day}`")] {
+        for (path, cause) in [(url, "is a URL (`gs://`)"), ("{day}.txt", unknown)] {
             let run = gale_testbed::Process::start(scratch.command(&["run"]).env("WHERE", path));
             assert_ne!(run.end_input().said(cause).code, Some(0));
         }
     }
-    assert!(!scratch.path("s3:").exists() && !scratch.path("{day}.txt").exists());
+    assert!(!scratch.path("gs:").exists() && !scratch.path("{day}.txt").exists());
 }
 
 #[cfg(feature = "parquet")]

@@ -2,6 +2,7 @@
 
 mod gate;
 mod http_bolt;
+mod http_lookup;
 mod http_spout;
 pub mod peers;
 mod request;

@@ -216,6 +216,47 @@ impl S3 {
         ]
     }
 
+    /// The option `s3` of a component that reaches this server at `address`. Its secret is in the
+    /// variable `AWS_SECRET_ACCESS_KEY`.
+    pub fn option(address: SocketAddr) -> String {
+        let keys =
+            format!("access_key: {ACCESS_KEY}, secret_key: '${{env:AWS_SECRET_ACCESS_KEY}}'");
+        format!("s3: {{ endpoint: 'http://{address}', {keys}, poll_interval: 100ms }}")
+    }
+
+    pub const SECRET: (&str, &str) = ("AWS_SECRET_ACCESS_KEY", SECRET_KEY);
+
+    /// Writes an object through SeaweedFS's own interface.
+    pub fn put(&self, name: &str, text: &str) {
+        let answer =
+            http(self.host, self.ports[1], &format!("PUT /buckets/gale/{name}"), text).unwrap();
+        assert_eq!(&answer[9..12], "201", "{answer}");
+    }
+
+    pub fn get(&self, name: &str) -> String {
+        let answer =
+            http(self.host, self.ports[1], &format!("GET /buckets/gale/{name}"), "").unwrap();
+        answer.split_once("\r\n\r\n").unwrap().1.into()
+    }
+
+    /// The names of what is directly in a folder.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let request = format!("GET /buckets/gale/{folder}/?limit=100000");
+        let reply = crate::http(
+            (self.host, self.ports[1]).into(),
+            &request,
+            &["Accept: application/json"],
+            "",
+        );
+        let listed: serde_json::Value = serde_json::from_str(&reply.body).unwrap_or_default();
+        let paths = listed["Entries"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|it| it["FullPath"].as_str().unwrap());
+        paths.map(|it| it.trim_start_matches("/buckets/gale/").into()).collect()
+    }
+
     /// The name and size of each object in an isolated server's bucket.
     pub(crate) fn objects(&self) -> Vec<(String, u64)> {
         let (host, filer) = (self.isolated.as_ref().unwrap(), self.ports[1]);

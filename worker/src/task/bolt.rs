@@ -39,6 +39,12 @@ pub async fn run_bolt(
         let call = driver.flow.poll(now())?;
         driver.send();
         let mut output = Output::default();
+        if let Some(BoltCall::Flush { .. } | BoltCall::Snapshot(_) | BoltCall::Wake) = call
+            && let Some((sink, watermark)) = bolt.sink_writer().zip(driver.flow.settled_watermark())
+            && !driver.flow.is_done()
+        {
+            sink.note_watermark(watermark);
+        }
         let result = match &call {
             Some(BoltCall::Process(_)) if driver.flow.outbound().node().is_muted => Ok(()),
             Some(BoltCall::Process(slice)) => {

@@ -131,6 +131,7 @@ pub async fn run_spout(
         }
         if let Some(splits) = driver.flow.splits() {
             splits.set_clock(Time::now(), now());
+            splits.given = spout.watermark();
             if splits.wants_positions() {
                 splits.follow(&spout.positions(), now());
             }

@@ -57,6 +57,8 @@ pub struct Splits {
     future_times: FutureTimes,
     /// How far `on_idle: advance` has followed the clock.
     followed: i64,
+    /// The watermark that the spout's source gives, if it gives one.
+    pub given: Option<i64>,
 }
 
 /// Whether future-dated tuples move the provisional watermark.
@@ -109,6 +111,7 @@ impl Splits {
             clock: (Stamp::NEVER, now),
             future_times: FutureTimes::NoTupleYet,
             followed: Stamp::NEVER,
+            given: None,
         };
         if splits.wants_positions() {
             splits.follow(positions, now);
@@ -232,7 +235,7 @@ impl Splits {
                 let time = time.unwrap_or_else(|| split.reached().max(log::SNAPSHOT_TIME));
                 let count = shared_count.as_mut().unwrap_or(&mut split.count);
                 let sequence = std::mem::replace(count, *count + 1) << SEQUENCE_SHIFT;
-                let watermark = behind(split.latest, lag);
+                let watermark = self.given.unwrap_or(behind(split.latest, lag));
                 if time < watermark {
                     split.last_late = Some((now, split.latest.abs_diff(time)));
                 }
@@ -334,6 +337,9 @@ impl Splits {
     pub fn watermark(&self, has_ended: bool) -> Watermark {
         if self.awaits_splits && !has_ended {
             return Watermark::NONE;
+        }
+        if let Some(time) = self.given.filter(|_| !has_ended) {
+            return Watermark { time, is_idle: false, provisional: None };
         }
         let lag = if has_ended { Some(0) } else { self.rule.lag_micros };
         let holding = || self.all.values().filter(|it| it.holds_back() && !has_ended);

@@ -5,9 +5,12 @@ mod durable;
 mod group_commit;
 mod output;
 #[cfg(feature = "parquet")]
-mod parquet;
+pub mod parquet;
+mod partition_path;
+mod partitions;
 mod parts;
 mod text_sink;
+pub mod whole_files;
 
 use std::time::Duration;
 
@@ -22,11 +25,16 @@ use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
 pub use self::console::ConsoleKind;
+pub use self::durable::sync_folders;
 use self::group_commit::GroupCommit;
 use self::output::{FileFormat, IfExists, OutputFile};
+use self::partition_path::PartitionPath;
+use self::partitions::{PartitionCommitter, Partitions};
 pub use self::parts::has_output;
 use self::parts::{NUMBER, Opener, Parts, Rolling};
 use self::text_sink::{Stdout, TextSink};
+use self::whole_files::WholeFiles;
+use crate::store::{S3Options, Store, is_bucket};
 use crate::{NO_FILE, STANDARD_STREAM, is_standard_stream};
 
 const TASK: &str = "{task}";
@@ -45,14 +53,33 @@ struct Settings {
     has_header: bool,
     if_exists: IfExists,
     rolling: Rolling,
+    s3: S3Options,
+    /// Present if the output appears one whole file at a time.
+    partitions: Option<PartitionPath>,
 }
 
-fn settings(with: &Value, tasks: u32) -> (Settings, Options<'_>) {
+fn settings(with: &Value, (task, tasks): (u32, u32)) -> (Settings, Options<'_>) {
     let mut options = Options::new("file", with);
     let path = options.required_text("path").unwrap_or(STANDARD_STREAM);
-    crate::path::check(&mut options, "path", path, &[TASK, NUMBER]);
-    let format = crate::format(&mut options, path, Format::JsonLines);
-    let encoding = Encoding::read(&mut options, format);
+    crate::path::check_url(&mut options, "path", path);
+    let (plain, s3) = (crate::uncompressed(path), S3Options::read(&mut options));
+    let format = crate::format(&mut options, plain, Format::JsonLines);
+    let encoding = Encoding::read(&mut options, format).with_schema(&mut options);
+    refuse_options(&mut options, &["key", "retention", "decimal_scale"], "`delta`");
+    let has_fields = crate::path::braced(path).any(|it| ![TASK, NUMBER].contains(&it));
+    let partitions = match has_fields || is_bucket(path) || plain != path || format == Format::Avro
+    {
+        true => Some(PartitionPath::read(&mut options, &path_of(path, task))),
+        false if options.timezone("timezone").is_some() => {
+            options.refuse(
+                "timezone",
+                "`path` has no time in it",
+                "remove it, or write a time as in `day={at:%F}`",
+            );
+            None
+        }
+        false => None,
+    };
     if !format.is_csv() {
         refuse_options(&mut options, &["header"], "`csv` and `tsv`");
     }
@@ -64,22 +91,36 @@ fn settings(with: &Value, tasks: u32) -> (Settings, Options<'_>) {
     let rolls = options.has("roll_size") || options.has("roll_every");
     let every = every.or((rolls && format == Format::Parquet).then_some(PARQUET_ROLL));
     let rolling = Rolling { size, every };
+    for name in
+        ["roll_size", "roll_every", "if_exists"].into_iter().filter(|_| partitions.is_some())
+    {
+        if options.has(name) && (name != "if_exists" || if_exists != IfExists::Append) {
+            let message = format!(
+                "`{name}` is for one plain local file, and this `path` gets new files with each commit"
+            );
+            options.refuse(
+                name,
+                message,
+                "remove it; a longer `checkpoint_interval` gives larger files",
+            );
+        }
+    }
     let mut refuse = |message: &str, help| options.refuse("path", message, help);
-    if crate::uncompressed(path) != path {
-        refuse("`file` does not compress text", "name it without that ending, or write `.parquet`");
+    if plain != path && format.is_binary() {
+        refuse("this format is compressed within the file", "name it without that ending");
     } else if format == Format::Json && with.get("format").is_none() {
         refuse(
             "`file` writes an object on each line, and no JSON array",
             "name it `.jsonl`, or set `format: jsonl`",
         );
-    } else if is_stream(path) && (rolls || format == Format::Parquet) {
-        refuse("only a file can roll, or be Parquet", "give a file");
+    } else if is_stream(path) && (rolls || format.is_binary()) {
+        refuse("only a file can roll, or be Parquet or Avro", "give a file");
     } else if tasks > 1 && is_standard_stream(path) && has_header {
         refuse(
             &format!("{tasks} tasks would each write the header"),
             "set `parallelism: 1`, or `header: false`",
         );
-    } else if tasks > 1 && !path.contains(TASK) && !is_stream(path) {
+    } else if tasks > 1 && !path.contains(TASK) && !is_stream(path) && partitions.is_none() {
         refuse(
             &format!("{tasks} tasks cannot write one file"),
             "put `{task}` in the path, or set `parallelism: 1`",
@@ -94,7 +135,7 @@ fn settings(with: &Value, tasks: u32) -> (Settings, Options<'_>) {
         );
     }
     let path = if rolls { numbered(path) } else { path.into() };
-    (Settings { path, format, encoding, has_header, if_exists, rolling }, options)
+    (Settings { path, format, encoding, has_header, if_exists, rolling, s3, partitions }, options)
 }
 
 /// `out.jsonl` becomes `out-{n}.jsonl`.
@@ -119,11 +160,28 @@ fn path_of(path: &str, task: u32) -> String {
 #[async_trait]
 impl Kind for FileBoltKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let (Settings { path, encoding, .. }, options) = settings(declared.options, declared.tasks);
-        let file = |task| FileUse { path: path_of(&path, task), task, writes: true };
-        let files = (0..declared.tasks).filter(|_| !is_stream(&path)).map(file).collect();
+        #[cfg(feature = "parquet")]
+        if crate::is_table(declared.options) {
+            return crate::table::bolt::describe(declared);
+        }
+        let (Settings { path, encoding, partitions, .. }, mut options) =
+            settings(declared.options, (0, declared.tasks));
+        S3Options::check_declared(&mut options);
+        let file = |task| match &partitions {
+            Some(PartitionPath { root, .. }) => {
+                let name =
+                    path.strip_prefix(root).unwrap_or("part").replace(['/', '{', '}', '$'], "_");
+                FileUse { path: format!("{root}{name}-{task}"), task, writes: true }
+            }
+            None => FileUse { path: path_of(&path, task), task, writes: true },
+        };
+        let files = (0..declared.tasks)
+            .filter(|_| !is_stream(&path) && !is_bucket(&path))
+            .map(file)
+            .collect();
         let (commits_once, mut problems) = (Some(!is_standard_stream(&path)), options.finish());
         problems.extend(encoding.check(declared.inputs));
+        problems.extend(partitions.and_then(|it| it.stem.check("path", declared.inputs)));
         let takes = match encoding.is_one_field() {
             true => Takes::Appends(Some(
                 "write all the fields, as `format: jsonl` does, so that each line has `_op`".into(),
@@ -135,8 +193,14 @@ impl Kind for FileBoltKind {
 
     async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         let OpenContext { setup, gate, is_resumed, stages, .. } = opening;
-        let (Settings { path, format, encoding, has_header, if_exists, rolling }, options) =
-            settings(&setup.options, setup.tasks);
+        #[cfg(feature = "parquet")]
+        if crate::is_table(&setup.options) {
+            return crate::table::bolt::open(opening).await;
+        }
+        let (
+            Settings { path, format, encoding, has_header, if_exists, rolling, s3, partitions },
+            options,
+        ) = settings(&setup.options, (setup.task, setup.tasks));
         options.finish_opening()?;
         let header = if has_header {
             encoding.header(&setup.inputs).map_err(Fault::Fatal)?
@@ -145,6 +209,32 @@ impl Kind for FileBoltKind {
         };
         let (writer, records) =
             (encoding.writer(&setup.inputs), (encoding.framer(), header.len() as u64));
+        if let Some(path) = partitions {
+            if let Some(problem) = path.stem.check("path", &setup.inputs) {
+                return Err(Fault::Fatal(format!(
+                    "in `path`, {}: {}",
+                    problem.message, problem.help
+                )));
+            }
+            let header = match format {
+                Format::Avro => gale_formats::avro::container::header(
+                    encoding.schema(&setup.inputs).map_err(Fault::Fatal)?.text(),
+                ),
+                _ => header,
+            };
+            let store = Store::open(&path.root, &s3, gate).await?;
+            let committer = PartitionCommitter { store, s3, gate: gate.clone(), is_checked: false };
+            let staging = Partitions {
+                path,
+                inputs: setup.inputs.clone(),
+                format,
+                writer,
+                header,
+                committer,
+                open: Default::default(),
+            };
+            return Ok(Operator::Bolt(Box::new(WholeFiles::new(staging, setup.task, *stages))));
+        }
         if is_standard_stream(&path) {
             return Ok(Operator::Bolt(Box::new(TextSink::new(writer, Stdout { header }, *stages))));
         }

@@ -172,7 +172,9 @@ impl Part for ParquetFile {
             if length > absorbed || earlier.is_none() {
                 let (lines, note) = (File::open(&lines)?, (ABSORBED_KEY, length.to_string()));
                 replace(&self.gate, &self.name, |out| {
-                    self.parquet_writer.write(earlier, &lines, note, out).map_err(io::Error::other)
+                    self.parquet_writer
+                        .write(earlier, &lines, Some(note), out)
+                        .map_err(io::Error::other)
                 })?;
             }
             fs::remove_file(lines)
@@ -194,7 +196,7 @@ impl Part for ParquetFile {
         self.save()?;
         let published = self.gate.file(lines).and_then(File::open).and_then(|lines| {
             replace(&self.gate, &self.name, |out| {
-                self.parquet_writer.write(None, &lines, note, out).map_err(io::Error::other)
+                self.parquet_writer.write(None, &lines, Some(note), out).map_err(io::Error::other)
             })
         });
         published.map_err(|error| self.fault(error))
@@ -260,4 +262,19 @@ impl Writer for TypeCheckedWriter {
         let Some(types) = &self.types else { return Ok(()) };
         self.parquet_writer.admit(&String::from_utf8_lossy(&out[start..]), types)
     }
+}
+
+/// A whole Parquet file with the rows of these JSON Lines.
+pub fn of_lines(mut writer: ParquetWriter, lines: &[u8]) -> io::Result<Vec<u8>> {
+    let (mut text, out) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    io::Write::write_all(&mut text, lines)?;
+    writer.write(None, &text, None, &out).map_err(io::Error::other)?;
+    contents(out)
+}
+
+pub fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    io::Seek::rewind(&mut file)
+        .and_then(|()| io::Read::read_to_end(&mut file, &mut bytes))
+        .map(|_| bytes)
 }

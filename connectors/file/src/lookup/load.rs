@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use gale_formats::Format;
-use gale_operator::{Gate, json, key};
+use gale_operator::{Fault, Gate, json, key};
 use gale_tuple::{Encode, Row, Token, Type, Value, write};
 
 use super::settings::{Duplicates, Settings};
@@ -35,7 +35,7 @@ pub fn load(
     settings: &Settings,
     gate: &Gate,
     is_wanted: &dyn Fn() -> bool,
-) -> Result<Table, String> {
+) -> Result<Table, Fault> {
     let (bytes, temp_file, bytes_on_disk, blocks, rows, is_filled, padded) = Default::default();
     let key_types = vec![None; settings.by.len()];
     let mut builder = Builder {
@@ -53,7 +53,12 @@ pub fn load(
     let read = settings
         .file
         .read(&settings.columns, gate, |row, line| proceed().and_then(|()| builder.add(row, line)));
-    read.map_err(|error| error.replace("under `emits`", "under `match` and `fields`"))?;
+    read.map_err(|fault| match fault {
+        Fault::Fatal(error) => {
+            Fault::Fatal(error.replace("under `emits`", "under `match` and `fields`"))
+        }
+        other => other,
+    })?;
     let rows = builder.rows;
     let checked = builder.check_columns().and_then(|()| {
         let table = builder.finish().map_err(no_room)?;
@@ -62,7 +67,7 @@ pub fn load(
         }
         Ok(table)
     });
-    checked.map_err(|error| format!("{}: {error}", settings.file.path))
+    checked.map_err(|error| Fault::Fatal(format!("{}: {error}", settings.file.path)))
 }
 
 pub fn key_type(row: &[u8], index: usize) -> Option<Type> {

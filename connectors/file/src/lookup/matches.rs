@@ -4,12 +4,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use gale_connector::lookup::Missing;
 use gale_operator::{Output, key};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Reader, write};
 
 use super::load::{key_type, shown};
-use super::settings::{Duplicates, Missing, Settings};
+use super::settings::{Duplicates, Settings};
 use super::table::{Entry, Table, entries};
 
 pub struct Matches<'a> {
@@ -138,7 +139,7 @@ impl<'a> Matches<'a> {
                 ));
             }
         }
-        let help = "To go on, write `missing: keep` or `missing: drop`";
+        let help = Missing::HELP;
         (settings.missing == Missing::DeadLetter)
             .then(|| format!("{path} has no row with the key {}. {help}", shown(key)))
     }

@@ -2,6 +2,7 @@
 //! a file.
 
 mod bolt;
+mod deferred;
 mod disk_join;
 mod load;
 mod matches;
@@ -25,6 +26,7 @@ impl Kind for LookupKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let mut options = Options::new("lookup", declared.options);
         let settings = Settings::read(&mut options, declared.inputs);
+        crate::store::S3Options::check_declared(&mut options);
         let mut found = Description {
             depends_on_inputs: true,
             takes: vec![gale_operator::Takes::Appends(Some(
@@ -35,7 +37,10 @@ impl Kind for LookupKind {
         };
         if let Some(Settings { file, emits, .. }) = settings {
             let used = |task| FileUse { path: file.path.clone(), task, writes: false };
-            found.files = (0..declared.tasks).map(used).collect();
+            found.files = (0..declared.tasks)
+                .filter(|_| !crate::store::is_bucket(&file.path))
+                .map(used)
+                .collect();
             found.problems.extend(declared.disagreement(&emits));
             found.emits = Some(emits);
         }
@@ -47,7 +52,11 @@ impl Kind for LookupKind {
         let settings = Settings::read(&mut options, &setup.inputs);
         options.finish_opening()?;
         let settings = Arc::new(settings.ok_or_else(|| Fault::Fatal("it has no input".into()))?);
-        let tables = watch::open(settings.clone(), gate.clone()).await.map_err(Fault::Fatal)?;
-        Ok(Operator::Bolt(Box::new(LookupBolt::new(settings, tables))))
+        Ok(Operator::Bolt(match watch::open(settings.clone(), gate.clone()).await {
+            Err(Fault::Retry(_)) => {
+                Box::new(deferred::DeferredLookup { settings, gate: gate.clone(), loaded: None })
+            }
+            tables => Box::new(LookupBolt::new(settings, tables?)),
+        }))
     }
 }

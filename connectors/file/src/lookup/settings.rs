@@ -1,5 +1,6 @@
 //! The options of `lookup`.
 
+use gale_connector::lookup::{self, Missing, names};
 use gale_formats::Format;
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::abi::Input;
@@ -8,13 +9,6 @@ use gale_tuple::{Field, Type, Value};
 use crate::WholeFile;
 
 const LEAST_MEMORY: u64 = 1 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Missing {
-    DeadLetter,
-    Keep,
-    Drop,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Duplicates {
@@ -50,12 +44,7 @@ impl Settings {
                 "add `format: csv`, `jsonl` or `parquet`",
             );
         }
-        let missing = [
-            ("dead-letter", Missing::DeadLetter),
-            ("keep", Missing::Keep),
-            ("drop", Missing::Drop),
-        ];
-        let missing = options.choice("missing", &missing).unwrap_or(Missing::DeadLetter);
+        let missing = Missing::read(options);
         let duplicates =
             [("error", Duplicates::Error), ("first", Duplicates::First), ("all", Duplicates::All)];
         let duplicates = options.choice("duplicates", &duplicates).unwrap_or(Duplicates::Error);
@@ -64,12 +53,8 @@ impl Settings {
             options.refuse("memory", "`memory` is too small", "give it at least `1MiB`");
         }
         ["match", "fields"].into_iter().for_each(|name| options.require(name));
-        let (pairs, wanted) = (pairs(options), wanted(options));
-        let mut emits = inputs.first()?.fields.clone();
-        if inputs.iter().any(|input| input.fields != emits) {
-            let help = "give them the same `emits`, in the same order";
-            options.add(Problem::at(&["inputs"], "its inputs must have the same fields", help));
-        }
+        let (pairs, wanted) = (pairs(options), lookup::wanted(options));
+        let mut emits = lookup::input_fields(options, inputs)?;
         let (mut columns, mut by, mut key_columns) = (Vec::new(), Vec::new(), Vec::new());
         for (name, column) in pairs? {
             let Some(index) = emits.iter().position(|field| field.name == name) else {
@@ -103,22 +88,9 @@ impl Settings {
         if file.decoding.format == Format::Lines || path.is_none() {
             return None;
         }
-        let columns = file.decoding.fields(Some(&columns)).map_err(|problem| {
-            let help = problem.help.replace("`emits`", "`fields`");
-            options.refuse("fields", problem.message.replace("`emits`", "`fields`"), help)
-        });
-        let columns = columns.ok()?;
-        for column in added.iter().map(|&at| &columns[at]) {
-            if emits.iter().any(|field| field.name == column.name) {
-                let message = format!("the tuples have a field `{}` already", column.name);
-                options.refuse(
-                    "fields",
-                    message,
-                    format!("name it `other`, and add `pick: {{ other: {} }}`", column.name),
-                );
-            }
-            emits.push(column.clone());
-        }
+        let columns = file.decoding.fields(Some(&columns));
+        let columns = columns.map_err(|problem| lookup::refuse_fields(options, &problem)).ok()?;
+        added.iter().for_each(|&at| lookup::add_field(options, &mut emits, &columns[at]));
         let memory = memory.try_into().unwrap_or(usize::MAX);
         Some(Self { file, columns, by, key_columns, added, emits, missing, duplicates, memory })
     }
@@ -151,22 +123,4 @@ fn pairs<'a>(options: &mut Options<'a>) -> Option<Vec<(&'a str, &'a str)>> {
             Some(pairs).filter(|pairs| !pairs.is_empty())
         },
     )
-}
-
-fn wanted(options: &mut Options<'_>) -> Option<Vec<Field>> {
-    let expected = "columns, as in `[zone]` or `{ rate: float }`; `pick` gives one another name";
-    options.typed("fields", expected, |value| match value {
-        Value::Map(all) => all
-            .iter()
-            .map(|(name, it)| Some(Field::new(name, Type::from_name(it.as_str()?)?)))
-            .collect(),
-        _ => names(value).map(|names| names.into_iter().map(Field::any).collect()),
-    })
-}
-
-fn names(value: &Value) -> Option<Vec<&str>> {
-    match value {
-        Value::List(all) => all.iter().map(Value::as_str).collect(),
-        _ => Some(vec![value.as_str()?]),
-    }
 }

@@ -1,10 +1,8 @@
 //! Loads a table again when its file has changed.
 
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use gale_operator::Gate;
+use gale_operator::{Fault, Gate};
 use tokio::sync::oneshot;
 use tokio::sync::watch::{Receiver, Sender, channel};
 use tokio::task::spawn_blocking;
@@ -14,12 +12,10 @@ use super::load::load;
 use super::settings::Settings;
 use super::table::Table;
 
-/// How often the file is checked. A file that is the same at two checks is taken to be complete.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
+use crate::spout::position::entry::FileId;
 
-/// A file's inode, size, modification time and change time. The change time is needed because `cp
-/// -p` keeps the modification time.
-type Version = (u64, u64, [i64; 4]);
+/// A file that has the same version at two checks is taken to be complete.
+type Version = (FileId, u64);
 
 struct Watch {
     settings: Arc<Settings>,
@@ -27,7 +23,7 @@ struct Watch {
 }
 
 /// Loads the table, and then each later version for as long as the receiver lives.
-pub async fn open(settings: Arc<Settings>, gate: Gate) -> Result<Receiver<Arc<Table>>, String> {
+pub async fn open(settings: Arc<Settings>, gate: Gate) -> Result<Receiver<Arc<Table>>, Fault> {
     let watch = Arc::new(Watch { settings, gate });
     let version = watch.poll_version().await?;
     let (sender, tables) = channel(Arc::new(watch.load().await?));
@@ -36,38 +32,29 @@ pub async fn open(settings: Arc<Settings>, gate: Gate) -> Result<Receiver<Arc<Ta
 }
 
 impl Watch {
-    fn version(&self) -> Result<Version, String> {
-        let file = &self.settings.file;
-        let metadata = file
-            .metadata(&self.gate)
-            .map_err(|error| format!("cannot read {}: {error}", file.path))?;
-        Ok((
-            metadata.ino(),
-            metadata.size(),
-            [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()],
-        ))
-    }
-
-    async fn poll_version(self: &Arc<Self>) -> Result<Version, String> {
+    async fn poll_version(self: &Arc<Self>) -> Result<Version, Fault> {
         let watch = self.clone();
-        spawn_blocking(move || watch.version()).await.map_err(|error| error.to_string())?
+        crate::store::off_thread(move || watch.settings.file.version(&watch.gate)).await
     }
 
     /// Loading stops if the future is dropped, because a process cannot exit while a blocking task
     /// runs.
-    async fn load(self: &Arc<Self>) -> Result<Table, String> {
+    async fn load(self: &Arc<Self>) -> Result<Table, Fault> {
         let (watch, span, (sender, table)) = (self.clone(), Span::current(), oneshot::channel());
         spawn_blocking(move || {
             let table =
                 span.in_scope(|| load(&watch.settings, &watch.gate, &|| !sender.is_closed()));
             sender.send(table).ok();
         });
-        table.await.map_err(|_| "the thread that loads its table has died")?
+        table.await.map_err(|_| Fault::Fatal("the thread that loads its table has died".into()))?
     }
 
     async fn follow(self: Arc<Self>, loaded: Version, sender: Sender<Arc<Table>>) {
         let (mut tried, mut seen) = (Ok(loaded), Ok(loaded));
-        while tokio::time::timeout(POLL_INTERVAL, sender.closed()).await.is_err() {
+        while tokio::time::timeout(self.settings.file.poll_interval(), sender.closed())
+            .await
+            .is_err()
+        {
             let now = self.poll_version().await;
             if std::mem::replace(&mut seen, now.clone()) != now || now == tried {
                 continue;
@@ -82,7 +69,10 @@ impl Watch {
             if self.poll_version().await != now {
                 continue;
             }
-            tried = now;
+            // A version that an outage kept from loading is tried again.
+            if now.is_err() || !matches!(table, Err(Fault::Retry(_))) {
+                tried = now;
+            }
             match table {
                 Ok(table) => {
                     sender.send_replace(table.into());

@@ -29,7 +29,10 @@ impl Backlog {
     /// A file that has been partly read is given as `None`, because its split already has a
     /// watermark.
     pub fn new<'a>(config: &ReadConfig, files: impl Iterator<Item = Option<&'a Path>>) -> Self {
-        let firsts = Vec::from_iter(files.map(|path| config.first_time(path?)));
+        Self::of_firsts(files.map(|path| config.first_time_in(&config.open(path?).ok()?)).collect())
+    }
+
+    pub fn of_firsts(firsts: Vec<Option<i64>>) -> Self {
         // A time in the future says nothing of the records after it.
         let now = Time::now().0;
         let believed = |first: &Option<i64>| first.filter(|it| *it <= now || *it == i64::MAX);

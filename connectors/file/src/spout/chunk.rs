@@ -3,16 +3,20 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use gale_operator::SplitChange;
+use gale_operator::{Fault, SplitChange};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
+use tokio::sync::oneshot;
 
 use super::position::entry::{Change, Entry, Key};
 use super::position::{Cursor, FilePosition};
 
 /// A chunk is sent once it has this many bytes.
 const CHUNK_BYTES: usize = 128 << 10;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 #[expect(clippy::large_enum_variant, reason = "nearly every event is a chunk")]
 pub enum ReaderEvent {
@@ -25,6 +29,8 @@ pub enum ReaderEvent {
     Splits(Vec<SplitChange>),
     /// Everything that the followed files held at this moment has been sent.
     CaughtUp(Instant),
+    /// The bucket cannot be reached, and the thread tries again by itself.
+    Outage(String),
     End(Result<(), String>),
 }
 
@@ -81,13 +87,47 @@ impl EventSender {
         self.sender.as_ref().is_some_and(Sender::is_closed)
     }
 
-    /// Resolves once the spout has gone.
-    pub fn closed(&self) -> impl Future<Output = ()> + use<> {
-        let sender = self.sender.clone();
-        async move {
-            if let Some(sender) = sender {
-                sender.closed().await;
+    /// Runs a request, and gives up if the spout has gone.
+    pub fn wait<T: Send + 'static>(
+        &self,
+        runtime: &Handle,
+        request: impl Future<Output = T> + Send + 'static,
+    ) -> io::Result<T> {
+        let ((answer, answered), sender) =
+            (oneshot::channel(), self.sender.clone().ok_or(io::ErrorKind::BrokenPipe)?);
+        runtime.spawn(async move {
+            tokio::select! {
+                result = request => drop(answer.send(result)),
+                () = sender.closed() => {}
             }
+        });
+        answered.blocking_recv().map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Repeats a request for as long as it meets an outage, and tells the spout of that.
+    pub fn retry<T: Send + 'static, F>(
+        &self,
+        runtime: &Handle,
+        mut request: impl FnMut() -> F,
+    ) -> io::Result<T>
+    where
+        F: Future<Output = Result<T, Fault>> + Send + 'static,
+    {
+        loop {
+            match self.wait(runtime, request())? {
+                // If the channel is not empty, the task has other work, and hears of the next try.
+                Err(Fault::Retry(cause))
+                    if self
+                        .sender
+                        .as_ref()
+                        .is_some_and(|it| it.capacity() == it.max_capacity()) =>
+                {
+                    self.send_event(ReaderEvent::Outage(cause))?
+                }
+                Err(Fault::Retry(_)) => {}
+                result => return result.map_err(io::Error::other),
+            }
+            std::thread::sleep(RETRY_INTERVAL);
         }
     }
 

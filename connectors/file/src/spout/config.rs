@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use gale_formats::{Decoding, Format};
+use gale_formats::Decoding;
 use gale_operator::Gate;
 use gale_tuple::{Field, Row, Time};
 
@@ -19,6 +19,8 @@ use super::scan::{FileScan, Growth, Remainder, Stripes};
 pub struct ReadConfig {
     pub name: String,
     pub listing: Listing,
+    /// Present if the path is in a bucket. The listing is then not used.
+    pub objects: Option<super::bucket::Objects>,
     /// The one file or stream, unless it is followed.
     pub source: Option<Source>,
     pub decoding: Decoding,
@@ -50,7 +52,7 @@ impl ReadConfig {
             return Ok(false);
         }
         let is_sure = input.is_plain
-            || self.decoding.format == Format::Parquet
+            || self.decoding.format.is_binary()
             || (position.ended_at.is_some() && position.ended_at == source.size());
         if is_sure { Ok(true) } else { input.reaches(position) }
     }
@@ -61,15 +63,16 @@ impl ReadConfig {
 
     /// Whether each file has a watermark of its own.
     pub fn has_file_splits(&self) -> bool {
-        self.time_field.is_some() && matches!(self.listing, Listing::Folder(..))
+        self.time_field.is_some()
+            && (self.objects.is_some() || matches!(self.listing, Listing::Folder(..)))
     }
 
     /// The event time of a file's first record, or `i64::MAX` if the file has no record. An error
     /// gives `None`, and is reported when the file is read.
-    pub fn first_time(&self, path: &Path) -> Option<i64> {
+    pub fn first_time_in(&self, source: &Source) -> Option<i64> {
         let mut event_sender = EventSender::for_first_record();
         let mut scan = FileScan {
-            input: self.input(&self.open(path).ok()?, self.follows).ok()?,
+            input: self.input(source, self.follows).ok()?,
             decoder: self.decoding.decoder(&self.fields),
             stripes: &Stripes::all(),
             is_followed: false,

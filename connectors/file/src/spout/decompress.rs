@@ -34,6 +34,9 @@ pub fn decompressed(mut bytes: Bytes, limit: Option<u64>) -> io::Result<(Bytes, 
         [b'P', b'A', b'R', b'1', 0x15, ..] => {
             return Err(io::Error::other("it is Parquet; set `format: parquet`"));
         }
+        [b'O', b'b', b'j', 1, ..] => {
+            return Err(io::Error::other("it is Avro; set `format: avro`"));
+        }
         _ => return Ok((bytes, false)),
     };
     Ok((Box::new(BufReader::new(Bounded { reader, taken, given: 0, limit })), true))

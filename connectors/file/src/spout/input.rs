@@ -40,7 +40,7 @@ impl Source {
         }
     }
 
-    fn bytes_from(&self, offset: u64) -> Bytes {
+    pub fn bytes_from(&self, offset: u64) -> Bytes {
         // The buffer is small because large reads bypass it.
         fn buffered(reader: impl Read + Send + 'static) -> Bytes {
             Box::new(BufReader::with_capacity(BLOCK_BYTES / 4, reader))
@@ -87,7 +87,7 @@ impl Input {
         let (mut bytes, mut is_plain, mut utf16) =
             (source.bytes_from(0), source.size().is_some(), None);
         let (mut is_compressed, mut hole) = (false, 0);
-        if decoding.format != Format::Parquet {
+        if !decoding.format.is_binary() {
             (bytes, is_compressed) = decompressed(bytes, limit)?;
             if source.size().is_some() && bytes.fill_buf()?.starts_with(&[0, 0]) {
                 if !is_compressed {
@@ -146,7 +146,7 @@ impl Input {
     /// it through.
     pub fn has(&self, position: &FilePosition, format: Format) -> bool {
         let is_short = self.is_plain
-            && format != Format::Parquet
+            && !format.is_binary()
             && self.source.size() < Some(position.cursor.offset);
         let is_in_hole = position.cursor.offset > 0 && position.cursor.offset <= self.hole;
         self.has_head(position.head)

@@ -140,7 +140,7 @@ pub fn in_order(one: &ListedFile, other: &ListedFile) -> Ordering {
     by_family.then_with(|| age(one).cmp(&age(other)))
 }
 
-fn by_name(one: &Path, other: &Path) -> Ordering {
+pub fn by_name(one: &Path, other: &Path) -> Ordering {
     fn parts(path: &Path) -> impl Iterator<Item = &OsStr> {
         path.as_os_str().as_bytes().split(|it| *it == b'/').map(OsStr::from_bytes)
     }
@@ -155,12 +155,12 @@ pub fn split_pattern(path: &str) -> Option<(&str, &str)> {
     Some(path.split_at(path[..wildcard].rfind('/').map_or(0, |slash| slash + 1)))
 }
 
-fn is_hidden(name: &str) -> bool {
+pub fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_']) || UNFINISHED.iter().any(|it| name.ends_with(it))
 }
 
 impl Steps {
-    fn new(pattern: &str) -> io::Result<Self> {
+    pub fn new(pattern: &str) -> io::Result<Self> {
         let parts = pattern.split('/').filter(|it| !["", "."].contains(it));
         let patterns: Vec<_> =
             parts.map(Pattern::new).collect::<Result<_, _>>().map_err(io::Error::other)?;
@@ -168,6 +168,14 @@ impl Steps {
             return Err(io::Error::other("its pattern has too many folders"));
         }
         Ok(Self { patterns, shows_hidden: is_hidden(pattern) || pattern.contains("/.") })
+    }
+
+    /// Whether the pattern matches this whole path.
+    pub fn matches(&self, path: &str) -> bool {
+        let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let mask =
+            folders.split_terminator('/').fold(self.widen(1), |mask, it| self.enter(mask, it));
+        self.fits(mask, name) && (self.shows_hidden || !path.split('/').any(is_hidden))
     }
 
     /// Adds the steps that follow a `**`, which may stand for no folder at all.

@@ -1,10 +1,12 @@
 //! The `file` spout: its options, and what it declares to the engine.
 //!
-//! Each `task` starts a `reader` thread, which reads a single file, a `folder`, or the files that it
+//! Each `task` starts a `reader` thread, which reads a single file, a `folder`, a `bucket`, or the files that it
 //! must `follow`. The thread makes a `scan` of each file's `input`, and sends the rows to the task a
 //! `chunk` at a time. The task moves its `position` only as it emits those rows.
 
 mod backlog;
+mod binary;
+mod bucket;
 mod chunk;
 mod config;
 mod decompress;
@@ -32,9 +34,10 @@ use gale_tuple::Value;
 use glob::Pattern;
 
 use self::listing::split_pattern;
-use self::scan::EXTRAS;
+pub use self::scan::{EXTRAS, Origin};
 use self::task::FileSpout;
 pub use self::whole::WholeFile;
+use crate::store::{S3Options, is_bucket};
 use crate::{NO_FILE, STANDARD_STREAM, is_standard_stream};
 
 pub struct FileSpoutKind;
@@ -46,6 +49,7 @@ struct Settings<'a> {
     repeat: u64,
     limit: Option<u64>,
     per_second: Option<f64>,
+    s3: S3Options,
 }
 
 fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
@@ -53,7 +57,11 @@ fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
     let path = options.required_text("path").unwrap_or_default();
     crate::path::check(&mut options, "path", path, &[]);
     let format = crate::format(&mut options, crate::uncompressed(path), Format::Lines);
-    let decoding = Decoding::read(&mut options, format, EXTRAS).with_header(&mut options);
+    let decoding = Decoding::read(&mut options, format, EXTRAS)
+        .with_header(&mut options)
+        .with_optional_schema(&mut options);
+    gale_formats::refuse_options(&mut options, &["start"], "`delta`");
+    let s3 = S3Options::read(&mut options);
     let (follows, repeat) =
         (options.flag("follow").unwrap_or(false), options.count("repeat").unwrap_or(1));
     if path == STANDARD_STREAM && repeat != 1 {
@@ -67,13 +75,18 @@ fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
     }
     let (limit, per_second) = (options.size("max_decompressed"), options.positive("per_second"));
     let follows = follows && !is_standard_stream(path) && path != NO_FILE;
-    (Settings { path, decoding, follows, repeat, limit, per_second }, options)
+    (Settings { path, decoding, follows, repeat, limit, per_second, s3 }, options)
 }
 
 #[async_trait]
 impl Kind for FileSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let (Settings { path, decoding, follows, .. }, options) = settings(declared.options);
+        #[cfg(feature = "parquet")]
+        if crate::is_table(declared.options) {
+            return crate::table::spout::describe(declared);
+        }
+        let (Settings { path, decoding, follows, .. }, mut options) = settings(declared.options);
+        S3Options::check_declared(&mut options);
         let mut problems = options.finish();
         let emits =
             Some(decoding.fields(declared.emits)).filter(|it| it.is_ok() || problems.is_empty());
@@ -92,8 +105,10 @@ impl Kind for FileSpoutKind {
             task,
             writes: false,
         };
-        let files =
-            (0..declared.tasks).filter(|_| !reads_stdin && path != NO_FILE).map(file).collect();
+        let files = (0..declared.tasks)
+            .filter(|_| !reads_stdin && path != NO_FILE && !is_bucket(path))
+            .map(file)
+            .collect();
         let (literal, is_pattern) =
             (Pattern::escape(path.trim_end_matches('/')), split_pattern(path).is_some());
         let patterns = match is_pattern {
@@ -116,7 +131,15 @@ impl Kind for FileSpoutKind {
         }
     }
 
+    fn start_options(&self) -> &'static [&'static str] {
+        &["start"]
+    }
+
     async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
+        #[cfg(feature = "parquet")]
+        if crate::is_table(&opening.setup.options) {
+            return crate::table::spout::open(opening).await;
+        }
         let opening = opening.clone();
         let spout = tokio::task::spawn_blocking(move || FileSpout::open(&opening)).await;
         Ok(Operator::Spout(Box::new(spout.map_err(|error| Fault::Fatal(error.to_string()))??)))

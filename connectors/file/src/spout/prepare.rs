@@ -15,6 +15,7 @@ pub fn prepare(mut config: ReadConfig, has_format: bool) -> io::Result<Option<Re
     let ShardAssignment { task, tasks } = config.assignment;
     let path = match &config.listing {
         _ if config.name == NO_FILE => return Ok(None),
+        _ if config.objects.is_some() => return Ok((task < tasks.min(SHARDS)).then_some(config)),
         Listing::Folder(..) => {
             // A followed file can be renamed into any shard, so one task owns all the shards.
             config.assignment.tasks = if config.follows { 1 } else { tasks };

@@ -56,13 +56,17 @@ impl Reader {
             reader.event_sender.chunk.name = reader.config.name.as_str().into();
             let result = match journal_writer {
                 None => reader.read_single(position),
+                Some(journal_writer) if let Some(objects) = reader.config.objects.clone() => {
+                    objects.read(&mut reader, journal_writer)
+                }
                 Some(journal_writer) if reader.config.follows => {
                     follow::run(&mut reader, journal_writer)
                 }
                 Some(journal_writer) => folder::read(&mut reader, journal_writer),
             };
-            let result = result.map_err(|error| {
-                format!("cannot read {}: {error}", reader.event_sender.chunk.name)
+            let result = result.map_err(|error| match error.downcast::<gale_operator::Fault>() {
+                Ok(fault) => fault.to_string(),
+                Err(error) => format!("cannot read {}: {error}", reader.event_sender.chunk.name),
             });
             reader.event_sender.send_event(ReaderEvent::End(result)).ok();
         };

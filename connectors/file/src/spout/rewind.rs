@@ -10,6 +10,7 @@ use gale_operator::{Gate, PositionStore};
 use tokio::sync::mpsc::channel;
 use tokio::task::spawn_blocking;
 
+use super::bucket::Objects;
 use super::chunk::{Chunk, EventSender};
 use super::listing::Listing;
 use super::position::Cursor;
@@ -76,15 +77,37 @@ pub async fn check_files(
         let is_there = |entry: &Entry| {
             found.contains(&entry.id) || entry.real_path.as_ref().is_some_and(|it| it.exists())
         };
-        match needed.filter(|(_, entry)| entry.id.is_real() && !is_there(entry)).count() {
-            0 => Ok(()),
-            count => Err(io::Error::other(format!(
-                "{} that it has read since that checkpoint can no longer be found\n  help: choose a later checkpoint",
-                gale_operator::units::format_count(count as u64, "file")
-            ))),
-        }
+        refuse_missing(needed.filter(|(_, entry)| entry.id.is_real() && !is_there(entry)).count())
     };
     spawn_blocking(check).await?
+}
+
+/// Fails if an object is gone or replaced that would have to be read again.
+pub async fn check_objects(
+    objects: Objects,
+    [target, present]: [Journal; 2],
+    store: Store,
+) -> io::Result<()> {
+    let (then, now) = (entries(target, store.clone()).await?, entries(present, store).await?);
+    let listed = objects.list().await.map_err(io::Error::other)?;
+    let found = HashSet::<FileId>::from_iter(
+        listed.iter().map(|it| FileId::of_object(&it.name, it.version)),
+    );
+    refuse_missing(
+        now.iter()
+            .filter(|(key, entry)| then.get(key) != Some(entry) && !found.contains(&entry.id))
+            .count(),
+    )
+}
+
+fn refuse_missing(count: usize) -> io::Result<()> {
+    match count {
+        0 => Ok(()),
+        count => Err(io::Error::other(format!(
+            "{} that it has read since that checkpoint can no longer be found\n  help: choose a later checkpoint",
+            gale_operator::units::format_count(count as u64, "file")
+        ))),
+    }
 }
 
 async fn entries(journal: Journal, store: Store) -> io::Result<BTreeMap<Key, Entry>> {

@@ -27,7 +27,7 @@ const ROWS_AFTER_QUOTE: usize = 20;
 /// How much of a record that is too large goes into its dead letter.
 const SAMPLE_BYTES: usize = 1024;
 
-struct Origin<'a>(&'a str, i64);
+pub struct Origin<'a>(pub &'a str, pub i64);
 
 impl Extras for Origin<'_> {
     fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
@@ -54,7 +54,7 @@ impl Stripes {
 
     /// Whether this task is to emit the record that starts in `stripe` and ends at `after`.
     #[inline]
-    fn wants(&self, stripe: u64, after: Cursor) -> bool {
+    pub fn wants(&self, stripe: u64, after: Cursor) -> bool {
         let shard = (stripe % SHARDS as u64) as usize;
         (self.assignment.tasks == 1 || self.assignment.has(shard)) && after > self.read[shard]
     }
@@ -100,6 +100,7 @@ impl FileScan<'_> {
             // The library panics at some kinds of damage.
             Format::Parquet => catch_unwind(AssertUnwindSafe(|| self.read_parquet(limit)))
                 .unwrap_or_else(|_| Err(io::Error::other("it is damaged"))),
+            Format::Avro => self.read_avro(limit),
             _ => self.read_text(format),
         }
     }
@@ -281,72 +282,12 @@ impl FileScan<'_> {
         self.input.utf16.map_or_else(|| kept.to_vec(), |order| Utf16::original(kept, order))
     }
 
-    fn log_warnings(&self, notes: &[String]) {
+    pub fn log_warnings(&self, notes: &[String]) {
         if self.stripes.assignment.task == 0 && self.event_sender.is_delivered() {
             notes
                 .iter()
                 .for_each(|note| tracing::warn!("{}: {note}", self.event_sender.chunk.name));
         }
-    }
-
-    /// In Parquet, a row group counts as a stripe, and a row as a line.
-    #[cfg(feature = "parquet")]
-    pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<Remainder> {
-        let super::input::Source::Regular(file, _) = &self.input.source else {
-            return Err(io::Error::other("Parquet is read from its end, so it must be a file"));
-        };
-        let table = gale_formats::parquet::ParquetReader::open(
-            file.try_clone()?,
-            self.decoder.clone(),
-            limit,
-        );
-        let table = table.map_err(|cause| {
-            match cause.contains("footer") || cause.contains("too small") {
-                true => io::Error::new(
-                    io::ErrorKind::UnexpectedEof,
-                    "it is not Parquet, or is cut short",
-                ),
-                false => io::Error::other(cause),
-            }
-        })?;
-        if self.position.cursor == Cursor::default() {
-            self.log_warnings(&table.notes);
-        }
-        let (name, repetition, mut first) =
-            (self.event_sender.chunk.name.clone(), self.position.cursor.repetition, 0);
-        let after = |row: u64| Cursor { repetition, offset: row, line: row as i64 };
-        for (group, count) in table.groups().into_iter().enumerate() {
-            let (rows, from) = (first + 1..=first + count, self.position.cursor);
-            first += count;
-            if after(first) > from && self.stripes.wants(group as u64, after(first)) {
-                let mut reader = table.rows(group).map_err(io::Error::other)?;
-                for after in rows.map(after) {
-                    reader.advance().map_err(io::Error::other)?;
-                    if after <= from || !self.stripes.wants(group as u64, after) {
-                        continue;
-                    }
-                    match reader
-                        .write(&Origin(&name, after.line), &mut self.event_sender.chunk.rows)
-                    {
-                        Ok(()) => self.event_sender.add_row(after.line, after),
-                        Err(error) => {
-                            self.event_sender.add_unread(after.line, after, reader.json(), error)
-                        }
-                    }
-                    self.position.cursor = after;
-                    if self.event_sender.is_full() {
-                        self.event_sender.send(*self.position)?;
-                    }
-                }
-            }
-            self.position.cursor = from.max(after(first));
-        }
-        Ok(Remainder::Nothing)
-    }
-
-    #[cfg(not(feature = "parquet"))]
-    pub fn read_parquet(&mut self, _: Option<u64>) -> io::Result<Remainder> {
-        Err(io::Error::other(crate::NO_PARQUET))
     }
 }
 

@@ -12,6 +12,7 @@ use gale_operator::{
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{Receiver, channel};
 
+use super::bucket::Objects;
 use super::chunk::{Chunk, EventSender, ReaderEvent};
 use super::config::ReadConfig;
 use super::input::Source;
@@ -21,7 +22,7 @@ use super::position::journal::Journal;
 use super::position::{FilePosition, ShardAssignment, StripedPosition};
 use super::prepare::prepare;
 use super::reader::{Progress, Reader};
-use super::rewind::{Stop, check_files};
+use super::rewind::{Stop, check_files, check_objects};
 use super::{Settings, settings};
 use crate::STANDARD_STREAM;
 
@@ -68,7 +69,7 @@ pub struct FileSpout {
 impl FileSpout {
     pub fn open(opening: &OpenContext) -> Result<Self, Fault> {
         let OpenContext { setup, gate, event_time_field, position_store, .. } = opening;
-        let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
+        let (Settings { path, decoding, follows, repeat, limit, per_second, s3 }, options) =
             settings(&setup.options);
         options.finish_opening()?;
         // Event time and a rate apply to the input as a whole, so with either, one task reads
@@ -79,12 +80,18 @@ impl FileSpout {
             (ShardAssignment { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
         let time_field = fields.iter().position(|it| Some(&it.name) == event_time_field.as_ref());
         let has_format = decoding.format != Format::Lines || setup.options.get("format").is_some();
+        let is_bucket = crate::store::is_bucket(path);
+        let objects =
+            is_bucket.then(|| Objects::open(path, &s3, gate, follows, has_format)).transpose()?;
+        // An object never grows, so each is read as a finished file.
+        let follows = follows && !is_bucket;
         let config = Listing::of(path, gate).and_then(|listing| {
             let (name, gate) = (path.into(), gate.clone());
             prepare(
                 ReadConfig {
                     name,
                     listing,
+                    objects,
                     source: None,
                     decoding,
                     fields,
@@ -116,7 +123,11 @@ impl FileSpout {
             arrived: None,
             chunk: Chunk::default(),
             offset: 0,
-            split: gate.absolute(path).to_string_lossy().into(),
+            split: if is_bucket {
+                path.into()
+            } else {
+                gate.absolute(path).to_string_lossy().into()
+            },
             progress: Progress::None,
             store: position_store.clone(),
         })
@@ -129,12 +140,10 @@ impl FileSpout {
             (_, Some(Source::Stdin | Source::Pipe(_))) => Ok(Progress::None),
             (Listing::File(_), Some(_)) => StripedPosition::restore(split, assignment, saved)
                 .and_then(|striped| config.check(&striped).map(|()| Progress::File(striped))),
-            (Listing::File(path), None) => {
+            (Listing::File(path), None) if config.objects.is_none() => {
                 Journal::of_file(split, path, saved).map(|it| Progress::Files(it.into()))
             }
-            (Listing::Folder(..), _) => {
-                Journal::of_folder(split, assignment, saved).map(|it| Progress::Files(it.into()))
-            }
+            _ => Journal::of_folder(split, assignment, saved).map(|it| Progress::Files(it.into())),
         };
         progress.map_err(|error| unreadable(&config.name, &error))
     }
@@ -197,6 +206,7 @@ impl FileSpout {
                 self.changes.get_or_insert_default().extend(changes)
             }
             Ok(ReaderEvent::CaughtUp(moment)) => self.caught_up = Some(moment),
+            Ok(ReaderEvent::Outage(cause)) => return Err(Fault::Retry(cause)),
             Ok(ReaderEvent::End(result)) => {
                 self.reader_state = result.map(|()| ReaderState::Ended).map_err(Fault::Fatal)?
             }
@@ -257,7 +267,10 @@ impl Spout for FileSpout {
             return Ok(());
         };
         let files = (config.listing.clone(), config.gate.clone(), config.follows);
-        let checked = check_files(files, [*target, *present], self.store.clone()).await;
+        let checked = match config.objects.clone() {
+            Some(objects) => check_objects(objects, [*target, *present], self.store.clone()).await,
+            None => check_files(files, [*target, *present], self.store.clone()).await,
+        };
         checked.map_err(|error| unreadable(&self.split, &error))
     }
 
@@ -265,7 +278,8 @@ impl Spout for FileSpout {
     /// reaches its own.
     fn can_stop(&self) -> bool {
         let ReaderState::Unstarted(config) = &self.reader_state else { return true };
-        !(config.follows && matches!(config.listing, Listing::Folder(..)))
+        let follows_objects = config.objects.as_ref().is_some_and(|it| it.interval.is_some());
+        !(follows_objects || (config.follows && matches!(config.listing, Listing::Folder(..))))
     }
 
     async fn stop_at(&mut self, stop: &Positions) -> Result<(), Fault> {

@@ -140,7 +140,7 @@ async fn inputs_are_held_until_their_lines_are_synced() {
 #[tokio::test]
 async fn a_url_or_an_unknown_placeholder_is_refused_wherever_a_path_goes() {
     let cases = [
-        ("s3://key:secret@bucket/a.csv", "is a URL (`s3://`)"),
+        ("s3://key:secret@bucket/a.csv", "names no bucket"),
         ("s3:/bucket/a.csv", "is a URL (`s3://`)"),
         ("out/https://example.com/a.csv", "is a URL (`https://`)"),
         ("file:///tmp/a.csv", "is a URL (`file://`)"),
@@ -158,6 +158,13 @@ async fn a_url_or_an_unknown_placeholder_is_refused_wherever_a_path_goes() {
     {
         let component = Component { input: fields(N), ..Component::with([(option, path.into())]) };
         let error = component.bolt(&*kind(role, name)).await.err().unwrap().to_string();
-        assert!(error.contains(cause) && !error.contains("secret"), "{name}, {path}: {error}");
+        // The `file` bolt takes a name in braces for a field.
+        let cause = match cause.strip_prefix("does not know `{") {
+            Some(field) if (role, name) == (Role::Bolt, "file") => {
+                format!("emits no field `{}", field.replace('}', ""))
+            }
+            _ => cause.into(),
+        };
+        assert!(error.contains(&cause) && !error.contains("secret"), "{name}, {path}: {error}");
     }
 }

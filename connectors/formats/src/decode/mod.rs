@@ -1,6 +1,8 @@
 //! Decodes records into rows, in any format.
 
+mod framed;
 mod options;
+pub mod record;
 
 use gale_operator::dead_letter::too_large;
 use gale_tuple::{MAX_ROW_BYTES, Type, write};
@@ -12,7 +14,7 @@ use crate::csv::read::CsvReader;
 use crate::json::pick::JsonPicker;
 use crate::pick::{OutputField, Source};
 use crate::text::{TextDecoder, UTF8_MARK, with_advice};
-use crate::{Format, Framer, json_read, without_returns};
+use crate::{Format, Framer, Schema, json_read, without_returns};
 
 /// What a connector knows of a record besides its bytes, such as a Kafka message's key or a file's
 /// name.
@@ -63,6 +65,8 @@ pub struct Decoder {
     pub(super) framing: ConfluentFraming,
     /// Whether the present record is a message, and not a part of a file.
     is_message: bool,
+    schema: Option<Schema>,
+    schemas: framed::Schemas,
 }
 
 impl Decoder {
@@ -111,6 +115,9 @@ impl Decoder {
         let written = match payload {
             None => row(&self.wanted, extras, out, |_, _, out| ().write(0, Type::Any, out))
                 .map(|()| true),
+            Some(bytes) if self.format.is_binary() => {
+                self.binary(bytes, extras, out).map(|()| true)
+            }
             Some(bytes) => {
                 let has_fields = self.format != Format::Lines && self.needs_text;
                 let bytes = self.framing.payload(bytes, has_fields && !self.text.is_utf16())?;

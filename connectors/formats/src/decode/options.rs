@@ -10,7 +10,7 @@ use crate::json::pick::JsonPicker;
 use crate::pick::{self, OutputField, Source};
 use crate::text::TextDecoder;
 use crate::times::TimeOptions;
-use crate::{Format, refuse_options};
+use crate::{Format, Schema, refuse_options};
 
 /// The options of a spout that say how to decode its records.
 #[derive(Clone, Debug)]
@@ -22,6 +22,7 @@ pub struct Decoding {
     text: TextDecoder,
     times: TimeOptions,
     framing: ConfluentFraming,
+    schema: Option<Schema>,
 }
 
 impl Decoding {
@@ -55,6 +56,53 @@ impl Decoding {
             text: TextDecoder::read(options),
             times,
             framing: ConfluentFraming::Unknown,
+            schema: None,
+        }
+    }
+
+    /// Reads the options `schema` and `message`, without which no binary message can be read
+    /// unless there is a registry.
+    pub fn with_schema(self, options: &mut Options<'_>) -> Self {
+        if self.format.is_binary() && !options.has("registry") {
+            options.require("schema");
+        }
+        self.with_optional_schema(options)
+    }
+
+    /// Like `with_schema`, for a file, which holds the schema that it was written with.
+    pub fn with_optional_schema(self, options: &mut Options<'_>) -> Self {
+        let schema = Schema::read(options, self.format, ["schema", "message"]);
+        Self { schema: schema.filter(|_| self.format.is_binary()), ..self }
+    }
+
+    /// A decoder whose one field is a whole key, if the option `key_format` is given.
+    pub fn of_keys(&self, options: &mut Options<'_>) -> Option<Decoder> {
+        let format = Format::of_keys(options);
+        let schema =
+            Schema::read(options, format.unwrap_or(Format::Lines), ["key_schema", "key_message"]);
+        if format?.is_binary() && !options.has("registry") {
+            options.require("key_schema");
+        }
+        let picks = vec![("key".into(), Source::WHOLE)];
+        Some(
+            Self { format: format?, picks, csv: None, schema, ..self.clone() }
+                .decoder(&[Field::any("key")]),
+        )
+    }
+
+    /// Reads the options of a connector whose records are always JSON.
+    pub fn of_json(options: &mut Options<'_>) -> Self {
+        let (times, picks) = (TimeOptions::read(options), pick::read(options, true, &[]));
+        let (text, framing) = (TextDecoder::read(options), ConfluentFraming::Unknown);
+        Self {
+            format: Format::Json,
+            picks,
+            extras: &[],
+            csv: None,
+            text,
+            times,
+            framing,
+            schema: None,
         }
     }
 
@@ -118,11 +166,17 @@ impl Decoding {
             _ if picks_record => Vec::new(),
             Some(given) => given,
             None if self.format == Format::Lines => vec!["line".into()],
+            None if let Some(schema) = &self.schema => schema.field_names(),
             None if !self.picks.is_empty() => Vec::new(),
             None => {
                 let help = "list the fields to pick, as in `emits: { at: time, name: string }`, or \
                             take each record whole with the option `pick: { doc: $ }`";
-                let message = format!("the format `{}` needs `emits`", self.format.name());
+                let message = match self.format {
+                    Format::Avro | Format::Protobuf => {
+                        "without `schema`, the fields must be under `emits`".into()
+                    }
+                    format => format!("the format `{}` needs `emits`", format.name()),
+                };
                 return Err(Problem::at(&["emits"], message, help));
             }
         };
@@ -164,6 +218,9 @@ impl Decoding {
             Source::Record(steps) if self.csv.is_some() && *holds == Type::Any => {
                 return Ok(if steps.is_empty() { Type::Map } else { Type::String });
             }
+            Source::Record(steps) if let Some(schema) = &self.schema => {
+                return checked_type(name, schema.type_at(&steps)?, *holds, steps.is_empty());
+            }
             Source::Record(_) => return Ok(*holds),
         };
         match (own, *holds) {
@@ -202,7 +259,9 @@ impl Decoding {
                 csv.lay_out(&wanted);
                 Parser::Csv(csv.into())
             }
-            None if self.format == Format::Lines => Parser::None,
+            None if matches!(self.format, Format::Lines | Format::Avro | Format::Protobuf) => {
+                Parser::None
+            }
             None => Parser::Json(JsonPicker::new(&wanted)),
         };
         let needs_text = wanted.iter().any(|it| {
@@ -210,6 +269,41 @@ impl Decoding {
                 && (it.source != Source::WHOLE || it.holds != Type::Bytes)
         });
         let (format, text, framing) = (self.format, self.text.clone(), self.framing);
-        Decoder { format, wanted, needs_text, parser, text, framing, is_message: false }
+        let (schema, schemas) = (self.schema.clone(), Default::default());
+        Decoder {
+            format,
+            wanted,
+            needs_text,
+            parser,
+            text,
+            framing,
+            is_message: false,
+            schema,
+            schemas,
+        }
+    }
+}
+
+/// The type of a field that the schema has as `own`, if its values can be read as `declared`.
+fn checked_type(
+    name: &str,
+    own: Type,
+    declared: Type,
+    is_whole: bool,
+) -> Result<Type, (String, String)> {
+    match (own, declared) {
+        (_, Type::Any) => Ok(own),
+        (_, Type::Bytes) if is_whole => Ok(declared),
+        (Type::Any, _)
+        | (Type::Int, Type::Float | Type::Decimal | Type::String | Type::Time)
+        | (Type::Float, Type::Decimal | Type::Time)
+        | (Type::Decimal, Type::Float | Type::String)
+        | (Type::String, Type::Bytes | Type::Decimal | Type::Time)
+        | (Type::Bytes, Type::String) => Ok(declared),
+        _ if own == declared => Ok(own),
+        _ => Err((
+            format!("`{name}` is of the type `{own}` in the schema"),
+            format!("write `{name}: {own}`"),
+        )),
     }
 }

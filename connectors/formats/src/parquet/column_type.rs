@@ -127,9 +127,7 @@ impl ColumnType {
             Self::Plain(Type::Float) if let Ok(float) = json.parse() => write::float(values, float),
             Self::Plain(holds) => json_read::value(json, holds, MAX_DEPTH, values)?,
             Self::Decimal { scale, .. } => {
-                let units = decimal::parts(json).and_then(|(units, own)| {
-                    units.checked_mul(10_i128.pow(scale.checked_sub(own)?.into()))
-                });
+                let units = crate::binary::units(json, scale.into());
                 let units = units.ok_or_else(|| format!("{json:.80} does not fit its column"))?;
                 write::bytes(values, &units.to_be_bytes());
             }

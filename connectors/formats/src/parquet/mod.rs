@@ -5,9 +5,11 @@ mod column;
 mod column_type;
 mod field_tree;
 mod read;
+mod sparse;
 mod write;
 
 pub use read::ParquetReader;
+pub use sparse::SparseWriter;
 pub use write::{ParquetWriter, metadata_value};
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

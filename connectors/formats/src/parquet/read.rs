@@ -4,18 +4,18 @@ use std::fs::File;
 
 use gale_operator::suggest;
 use gale_operator::units::format_size;
-use gale_tuple::{DecodeError, Reader, Token, Type, write};
+use gale_tuple::{Reader, Type, write};
 use jiff::tz::TimeZone;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::column::Column;
 use super::field_tree::FieldTree;
+use crate::convert::{convert, follow};
 use crate::csv::header::column_of;
 use crate::decode::{Decoder, Extras, row};
-use crate::pick::{OutputField, Source, Step};
-use crate::text::TextDecoder;
-use crate::{json_write, numeral};
+use crate::json_write;
+use crate::pick::{OutputField, Source};
 
 /// How many rows of each column are decoded at once.
 const BATCH_ROWS: usize = 1024;
@@ -226,75 +226,4 @@ impl Rows<'_> {
         }
         whole
     }
-}
-
-#[inline]
-fn follow<'a>(value: &'a [u8], steps: &[Step]) -> Result<Option<&'a [u8]>, DecodeError> {
-    let Some((step, rest)) = steps.split_first() else { return Ok(Some(value)) };
-    let mut reader = Reader::new(value);
-    let (Token::Map(count) | Token::List(count), is_map) =
-        (reader.token()?, matches!(Reader::new(value).token()?, Token::Map(_)))
-    else {
-        return Ok(None);
-    };
-    for index in 0..count {
-        let key = if is_map { Some(reader.read::<&str>()?) } else { None };
-        let item = reader.skip()?;
-        match step {
-            Step::Key(name) if key == Some(name) => return follow(item, rest),
-            Step::Index(wanted) if !is_map && *wanted == index => return follow(item, rest),
-            _ => {}
-        }
-    }
-    Ok(None)
-}
-
-#[inline]
-fn convert(
-    value: &[u8],
-    field: &OutputField,
-    text: &TextDecoder,
-    out: &mut Vec<u8>,
-) -> Result<(), String> {
-    let token = Reader::new(value).token().map_err(|error| error.to_string())?;
-    let wanted = field.holds;
-    match (token, wanted) {
-        (Token::Decimal(digits), Type::Decimal) => numeral::write(digits, wanted, out)?,
-        _ if wanted == Type::Any || token.type_of().is_none_or(|found| found == wanted) => {
-            if matches!(token, Token::List(_) | Token::Map(_)) {
-                Reader::new(value).checked().map_err(|error| error.to_string())?;
-            }
-            write::raw(out, value);
-        }
-        (Token::Int(int), Type::Float) if int.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => {
-            write::float(out, int as f64)
-        }
-        // Tools that lack a null int keep ints as floats.
-        (Token::Float(float), Type::Int) if float.fract() == 0.0 && float.abs() < 2f64.powi(63) => {
-            write::int(out, float as i64)
-        }
-        // Old writers did not mark text as such.
-        (Token::Bytes(bytes), Type::String) => write::str(out, &text.utf8(bytes)?),
-        (Token::Str(bytes), Type::Bytes) => write::bytes(out, bytes),
-        (Token::Str(bytes) | Token::Bytes(bytes), Type::Time) => {
-            write::time(out, field.times.parse(&text.utf8(bytes)?)?)
-        }
-        (Token::Str(bytes), Type::Int | Type::Float | Type::Decimal) => {
-            numeral::write(text.utf8(bytes)?.trim_ascii(), wanted, out)?
-        }
-        (Token::Int(int), _) => convert_number(&int.to_string(), field, out)?,
-        (Token::Float(float), _) => convert_number(&float.to_string(), field, out)?,
-        (Token::Decimal(digits), _) => convert_number(digits, field, out)?,
-        _ => return Err(token.mismatch(wanted).to_string()),
-    }
-    Ok(())
-}
-
-fn convert_number(digits: &str, field: &OutputField, out: &mut Vec<u8>) -> Result<(), String> {
-    match field.holds {
-        Type::String => write::str(out, digits),
-        Type::Time => write::time(out, field.times.parse(digits)?),
-        other => numeral::write(digits, other, out)?,
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Seek};
 
 use gale_operator::{Options, all_fields};
 use gale_tuple::abi::Input;
+use gale_tuple::decimal::MAX_DIGITS;
 use gale_tuple::{Field, Type, Value};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
@@ -30,6 +31,8 @@ const GROUP_BYTES: usize = 16 << 20;
 pub struct ParquetWriter {
     fields: Vec<Field>,
     picker: JsonPicker,
+    /// If this is set, no column's type depends on its values, and decimals have this scale.
+    fixed_scale: Option<u8>,
 }
 
 /// The value that `write` stored under this key in a file's metadata.
@@ -41,10 +44,35 @@ pub fn metadata_value(file: File, key: &str) -> Fallible<Option<String>> {
 
 impl ParquetWriter {
     pub fn new(inputs: &[Input]) -> Self {
-        let fields = all_fields(inputs);
+        Self::of_fields(all_fields(inputs), None)
+    }
+
+    /// With `fixed_scale`, every file gets the same types, and untyped fields are JSON text.
+    pub fn of_fields(fields: Vec<Field>, fixed_scale: Option<u8>) -> Self {
         let decoding =
             Decoding::read(&mut Options::new("file", &Value::Null), Format::JsonLines, &[]);
-        Self { picker: JsonPicker::new(&decoding.decoder(&fields).wanted), fields }
+        Self { picker: JsonPicker::new(&decoding.decoder(&fields).wanted), fields, fixed_scale }
+    }
+
+    /// Refuses a line with a decimal that the fixed scale has no room for.
+    pub fn admit_decimals(&mut self, line: &str) -> Result<(), String> {
+        let Some(scale) = self.fixed_scale else { return Ok(()) };
+        self.picker.find(line)?;
+        for (index, field) in
+            self.fields.iter().enumerate().filter(|(_, it)| it.holds == Type::Decimal)
+        {
+            let json = self.picker.get(line, index);
+            let units = crate::binary::units(json, scale.into());
+            if json != "null"
+                && units.is_none_or(|it| it.unsigned_abs() >= 10_u128.pow(MAX_DIGITS.into()))
+            {
+                return Err(format!(
+                    "`{}` has {MAX_DIGITS} digits with {scale} after the point (`decimal_scale`), which {json:.80} does not fit",
+                    field.name
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the types of an existing file's columns, or refuses a file that these rows could not
@@ -82,23 +110,35 @@ impl ParquetWriter {
         &mut self,
         earlier: Option<File>,
         lines: &File,
-        note: (&str, String),
+        note: Option<(&str, String)>,
         out: &File,
     ) -> Fallible<()> {
         let reader =
             earlier.as_ref().map(|it| Fallible::Ok(Earlier::new(it.try_clone()?)?)).transpose()?;
         let before = match &reader {
             Some(reader) => self.types_of(reader)?,
+            None if let Some(scale) = self.fixed_scale => {
+                let fixed = |field: &Field| match field.holds {
+                    Type::Decimal => ColumnType::Decimal { precision: MAX_DIGITS, scale },
+                    holds => ColumnType::of(holds),
+                };
+                self.fields.iter().map(fixed).collect()
+            }
             None => self.types_in(lines)?,
         };
-        let types = self.widened(&before, reader.as_ref(), lines)?;
+        let types = match self.fixed_scale {
+            Some(_) => before.clone(),
+            None => self.widened(&before, reader.as_ref(), lines)?,
+        };
         let columns = self.fields.iter().zip(&types).map(|(field, it)| it.schema(&field.name));
         let schema = Schema::group_type_builder("schema")
             .with_fields(columns.collect::<Fallible<_>>()?)
             .build()?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_key_value_metadata(Some(vec![KeyValue::new(note.0.into(), note.1)]));
+            .set_key_value_metadata(
+                note.map(|(key, value)| vec![KeyValue::new(key.into(), value)]),
+            );
         let mut writer = SerializedFileWriter::new(out, schema.into(), properties.build().into())?;
         for (reader, earlier) in reader.iter().zip(&earlier) {
             for group in 0..reader.num_row_groups() {

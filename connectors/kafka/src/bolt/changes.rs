@@ -11,7 +11,7 @@ use super::message::{Message, MessageEncoder};
 const WAITING_BYTES: usize = 8 << 20;
 
 pub struct ChangeEncoder {
-    encoder: MessageEncoder,
+    pub encoder: MessageEncoder,
     is_debezium: bool,
     has_deletes: Vec<bool>,
     /// The deletes since the last checkpoint, by their keys. Each may be half of an update, which must
@@ -48,6 +48,8 @@ impl ChangeEncoder {
         self.encoder.encode(
             input,
             if has_deletes { Row(&self.plain) } else { row },
+            // A delete may have only its key, which a schema for whole rows would refuse.
+            op == Op::Delete && !self.is_debezium,
             &mut self.message,
         )?;
         let mut message = Message::read(&mut gale_tuple::Reader::new(&self.message))

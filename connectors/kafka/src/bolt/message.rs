@@ -14,6 +14,19 @@ pub struct MessageKey {
     pub fields: Vec<String>,
     /// Whether the key is a JSON object of the fields, and not the value of one.
     pub is_object: bool,
+    /// Present under `key_format`.
+    pub encoding: Option<Encoding>,
+}
+
+impl MessageKey {
+    /// The inputs, each with only the key's fields.
+    pub fn inputs(&self, inputs: &[Input]) -> Vec<Input> {
+        let narrowed = |input: &Input| {
+            let find = |name: &String| input.fields.iter().find(|it| it.name == *name).cloned();
+            Input { fields: self.fields.iter().filter_map(find).collect(), ..input.clone() }
+        };
+        inputs.iter().map(narrowed).collect()
+    }
 }
 
 /// The most that the protocol adds to a message, and to each of its headers.
@@ -85,6 +98,9 @@ pub struct MessageEncoder {
     key: MessageKey,
     /// For each input, the indexes of the key's fields.
     key_fields: Vec<Vec<usize>>,
+    key_writer: Option<Box<dyn Writer>>,
+    /// The bytes that go before each value, and before each key.
+    pub framings: [Vec<u8>; 2],
     max_bytes: usize,
     payload: Vec<u8>,
 }
@@ -111,6 +127,8 @@ impl MessageEncoder {
         Self {
             writer: encoding.writer(inputs),
             fields: fields.collect(),
+            key_writer: key.encoding.as_ref().map(|it| it.writer(&key.inputs(inputs))),
+            framings: Default::default(),
             key,
             key_fields,
             max_bytes,
@@ -121,7 +139,7 @@ impl MessageEncoder {
     /// Appends one message, or nothing on an error.
     pub fn add(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        let added = self.encode(input, row, out);
+        let added = self.encode(input, row, false, out);
         let added = added.and_then(|()| {
             self.check_size(&Message::read(&mut Reader::new(&out[start..])).map_err(text)?)
         });
@@ -140,6 +158,22 @@ impl MessageEncoder {
 
     fn write_key(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let fields = &self.key_fields[input];
+        if let Some(writer) = &mut self.key_writer {
+            let mut key = Vec::new();
+            write::list(&mut key, fields.len());
+            for &field in fields {
+                key.extend_from_slice(row.seek(field).and_then(|mut it| it.skip()).map_err(text)?);
+            }
+            if key == b"\x91\xc0" {
+                return as_bytes(&mut Reader::new(&key[1..]), out);
+            }
+            self.payload.clone_from(&self.framings[1]);
+            writer
+                .write_message(input, Row(&key), &mut self.payload)
+                .map_err(|why| format!("its key: {why}"))?;
+            write::bytes(out, &self.payload);
+            return Ok(());
+        }
         match fields.first() {
             _ if self.key.is_object => {
                 self.payload.clear();
@@ -158,18 +192,24 @@ impl MessageEncoder {
     }
 
     /// Appends one message of any size, or a part of it on an error.
-    pub fn encode(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    pub fn encode(
+        &mut self,
+        input: usize,
+        row: Row<'_>,
+        is_tombstone: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         let [time, headers, whole] =
             self.fields[input].map(|field| field.map(|it| row.seek(it).map_err(text)).transpose());
         let is_null = |reader: &Option<Reader<'_>>| {
             reader.is_some_and(|mut it| matches!(it.token(), Ok(Token::Null)))
         };
-        if is_null(&whole?) {
+        if is_tombstone || is_null(&whole?) {
             write::null(out);
         } else {
-            self.payload.clear();
-            self.writer.write(input, row, &mut self.payload)?;
-            write::bytes(out, self.payload.strip_suffix(b"\n").unwrap_or(&self.payload));
+            self.payload.clone_from(&self.framings[0]);
+            self.writer.write_message(input, row, &mut self.payload)?;
+            write::bytes(out, &self.payload);
         }
         self.write_key(input, row, out)?;
         match time?.map(|mut it| it.token()).transpose().map_err(text)? {

@@ -9,6 +9,7 @@ mod commit_marker;
 mod committable;
 mod dead_letter;
 mod delivery;
+mod framing;
 mod message;
 mod producer;
 mod refusal;
@@ -27,11 +28,13 @@ use gale_tuple::abi::Input;
 
 use self::changes::ChangeEncoder;
 use self::commit_marker::OnLostMarker;
+use self::framing::{Registration, schema_of};
 use self::message::{MessageEncoder, MessageKey, PARTS};
 use self::refusal::RefusalPolicy;
 use self::sender::Sender;
 use self::sink::KafkaSink;
 use crate::connection::{Connection, Stage};
+use crate::registry::RegistryOptions;
 
 /// librdkafka's default for `message.max.bytes`.
 const MAX_BYTES: usize = 1_000_000;
@@ -51,6 +54,8 @@ struct Settings<'a> {
     parts: [Option<&'a str>; 2],
     policy: RefusalPolicy,
     on_lost_marker: OnLostMarker,
+    /// The registry, and the subjects of values and of keys.
+    registry: Option<(RegistryOptions, [String; 2])>,
 }
 
 /// The names of the key of the only input, if it has one.
@@ -64,7 +69,7 @@ fn read_key(value: &Value) -> Option<MessageKey> {
     let fields = names
         .map(|it| it.as_str().filter(|it| !it.is_empty()).map(String::from))
         .collect::<Option<Vec<_>>>()?;
-    Some(MessageKey { is_object: fields.len() != 1, fields })
+    Some(MessageKey { is_object: fields.len() != 1, fields, encoding: None })
 }
 
 fn settings(
@@ -81,15 +86,42 @@ fn settings(
     let (mut key, is_debezium) =
         (options.typed("key", "a field, or a list of fields", read_key), format.is_none());
     if is_debezium {
-        key = key
-            .map(|it| it.fields)
-            .or(stream_key)
-            .map(|fields| MessageKey { fields, is_object: true });
+        key = key.map(|it| it.fields).or(stream_key).map(|fields| MessageKey {
+            fields,
+            is_object: true,
+            encoding: None,
+        });
         if encoding.whole().is_some() {
             options.refuse("whole", "a change event has the whole row", "remove `whole`");
         }
     }
     let parts = PARTS.map(|part| options.text(part));
+    let key_fields = key.as_ref().map_or(&[][..], |it| &it.fields);
+    let spare = key_fields.iter().map(|it| &**it).chain(parts.into_iter().flatten());
+    let encoding = encoding.with_schema(&mut options).with_spare_fields(spare);
+    match (Encoding::of_keys(&mut options, key_fields), &mut key) {
+        (Some(_), None) => {
+            options.refuse("key_format", "the messages have no key", "name its fields under `key`")
+        }
+        (encoding, Some(key)) => key.encoding = encoding,
+        (None, None) => {}
+    }
+    let subjects = [("subject", "value"), ("key_subject", "key")].map(|(option, part)| {
+        if options.has(option) && !options.has("registry") {
+            options.refuse(option, "a subject is a name in a registry", "add `registry`");
+        }
+        options
+            .text(option)
+            .map_or_else(|| format!("{}-{part}", topic.unwrap_or_default()), Into::into)
+    });
+    let registry = RegistryOptions::read(&mut options, stage).map(|it| (it, subjects));
+    if is_debezium && (registry.is_some() || options.has("key_format")) {
+        options.refuse(
+            "format",
+            "Gale writes Debezium's events as plain JSON",
+            "remove `registry` and `key_format`",
+        );
+    }
     let (has_key, has_time) = (key.is_some(), parts[0].is_some());
     let max_in_a_row = options.count("max_refusals").unwrap_or(MAX_REFUSALS) as usize;
     let policy = RefusalPolicy { has_key, has_time, max_in_a_row, in_a_row: 0 };
@@ -97,7 +129,17 @@ fn settings(
         options.choice("on_lost_marker", &OnLostMarker::CHOICES).unwrap_or(OnLostMarker::Fail);
     let topic = topic.unwrap_or_default();
     (
-        Settings { connection, topic, encoding, is_debezium, key, parts, policy, on_lost_marker },
+        Settings {
+            connection,
+            topic,
+            encoding,
+            is_debezium,
+            key,
+            parts,
+            policy,
+            on_lost_marker,
+            registry,
+        },
         options,
     )
 }
@@ -121,6 +163,11 @@ impl Kind for KafkaBoltKind {
         let key_fields = key.iter().flat_map(|it| &it.fields).map(|it| ("key", Some(&**it)));
         for (part, field) in key_fields.chain(PARTS.into_iter().zip(parts)) {
             problems.extend(field.and_then(|field| missing_field(part, field, inputs)));
+        }
+        if problems.is_empty() {
+            problems.extend(
+                key.as_ref().and_then(|key| key.encoding.as_ref()?.check(&key.inputs(inputs))),
+            );
         }
         let takes = match key {
             Some(key) => Takes::Upserts(key.fields),
@@ -152,6 +199,7 @@ impl Kind for KafkaBoltKind {
                 parts,
                 policy,
                 on_lost_marker,
+                registry,
             },
             options,
         ) = settings(&setup.options, key_of_stream(&setup.inputs, input_kinds), Stage::Opening);
@@ -160,6 +208,18 @@ impl Kind for KafkaBoltKind {
         let max_bytes = connection.property("message.max.bytes").and_then(|it| it.parse().ok());
         let (parts, inputs) =
             ((key.unwrap_or_default(), parts), without_op(&setup.inputs, input_kinds));
+        let registration = match registry {
+            Some((registry, [of_values, of_keys])) => {
+                let keys =
+                    parts.0.encoding.as_ref().map(|it| schema_of(it, &parts.0.inputs(&inputs)));
+                let subjects = [
+                    Some(of_values).zip(schema_of(&encoding, &inputs)?),
+                    Some(of_keys).zip(keys.transpose()?.flatten()),
+                ];
+                Some(Registration { registry: registry.open(gate).await?, subjects })
+            }
+            None => None,
+        };
         let encoder =
             MessageEncoder::new(&encoding, parts, &inputs, max_bytes.unwrap_or(MAX_BYTES));
         let encoder = ChangeEncoder::new(encoder, is_debezium, input_kinds);
@@ -167,7 +227,8 @@ impl Kind for KafkaBoltKind {
         let prefix = connection.property("transactional.id").unwrap_or(&usual);
         let writer = stages.then(|| format!("{prefix}.{}", unique_name()));
         let sender = Sender::new(connection, policy, on_lost_marker, writer.clone());
-        let sink = KafkaSink::new(sender, encoder, topic, writer)?;
+        let mut sink = KafkaSink::new(sender, encoder, topic, writer)?;
+        sink.registration = registration;
         Ok(Operator::Bolt(Box::new(SinkBolt::new(sink, *stages))))
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::{oneshot, watch};
 use super::changes::ChangeEncoder;
 use super::committable::{Committable, damaged};
 use super::dead_letter;
+use super::framing::Registration;
 use super::message::Message;
 use super::sender::Sender;
 use crate::{spawn, thread_has_stopped};
@@ -36,6 +37,8 @@ type Request = Box<dyn FnOnce(&mut Sender) + Send>;
 pub struct KafkaSink {
     thread: SenderThread,
     encoder: ChangeEncoder,
+    /// Present until the registry has given the ids of the schemas.
+    pub registration: Option<Registration>,
     topic: String,
     /// This task's transactional id, if the task stages its output.
     writer: Option<String>,
@@ -70,6 +73,7 @@ impl KafkaSink {
         Ok(Self {
             thread: SenderThread(requests),
             encoder,
+            registration: None,
             topic: topic.into(),
             writer,
             first_marker,
@@ -116,6 +120,10 @@ impl Sink for KafkaSink {
     const IS_TRANSACTIONAL: bool = true;
 
     async fn prepare_to_encode(&mut self, _inputs: &Inputs<'_>) -> Result<(), Fault> {
+        if let Some(registration) = &self.registration {
+            self.encoder.encoder.framings = registration.run().await?;
+            self.registration = None;
+        }
         if self.writer.is_none() {
             return Ok(());
         }

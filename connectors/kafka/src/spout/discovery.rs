@@ -3,14 +3,16 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gale_operator::{Fault, Positions};
 use gale_tuple::Time;
 use gale_tuple::abi::Setup;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::lag::LatestEnds;
 use super::offset_committer::{self, CommitHandle, OffsetCommitter};
@@ -20,14 +22,19 @@ use super::reader::{self, Assignment, Event, Reader};
 use super::rewind::RewindCheck;
 use super::start_offsets::OffsetInitializer;
 use super::task::KafkaSpout;
+use super::topic_pattern::HAS_RUN;
 use super::{Consumer, Names, Settings, Start, consumer};
 use crate::client::{self, error_cause};
 use crate::identity::TopicIdentity;
+use crate::registry::Registry;
 use crate::{describe, spawn, thread_has_stopped};
 
 /// How often the topics are checked, normally and after an error.
 const INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How often all of the cluster's topics are listed, under a pattern.
+const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How many chunks may wait for the task.
 const CHUNKS: usize = 8;
@@ -47,6 +54,8 @@ pub struct PartitionDiscovery {
     seen: Vec<(i32, TopicIdentity)>,
     has_connected: bool,
     ends: LatestEnds,
+    /// Under a pattern, how many topics the first listing had, and when the last one was.
+    listed: Option<(usize, Instant)>,
 }
 
 impl PartitionDiscovery {
@@ -54,6 +63,7 @@ impl PartitionDiscovery {
     pub async fn open(
         settings: Settings,
         names: Names,
+        registry: Option<(Registry, Handle)>,
         setup: &Setup,
     ) -> Result<KafkaSpout, Fault> {
         let decoder = settings.format.decoder(&setup.streams[0].fields);
@@ -66,7 +76,7 @@ impl PartitionDiscovery {
         let rewind_check = (task == 0).then(|| RewindCheck {
             connection: settings.connection.clone(),
             group: names.group.clone(),
-            topics: settings.topics.clone(),
+            topics: settings.pattern.is_none().then(|| settings.topics.clone()),
             start: settings.start,
         });
         spawn("kafka-discovery", move || {
@@ -74,8 +84,14 @@ impl PartitionDiscovery {
             let start_the_others = |consumer: Consumer| {
                 let (consumer, skips_gaps) = (Arc::new(consumer), settings.skips_gaps);
                 let events = events.clone();
-                let reader =
-                    Reader { consumer: consumer.clone(), decoder, skips_gaps, assigned, events };
+                let reader = Reader {
+                    consumer: consumer.clone(),
+                    decoder,
+                    registry,
+                    skips_gaps,
+                    assigned,
+                    events,
+                };
                 spawn("kafka-reader", || reader.run())?;
                 let start_owner = (settings.start == Start::Latest).then(|| names.spout.clone());
                 let committer = OffsetCommitter {
@@ -103,7 +119,9 @@ impl PartitionDiscovery {
                 seen,
                 has_connected,
                 ends,
+                listed: None,
             };
+            discovery.match_topics().ok();
             discovery.record_ends_at_open();
             opened.send(Ok(discovery.starts())).ok();
             discovery.run(&started, &assign, &events);
@@ -122,7 +140,28 @@ impl PartitionDiscovery {
         };
         let topics =
             topics.iter().zip(&self.ends_at_open).filter(|_| start.may_be_latest() && !has_end);
-        topics.map(start_of).collect()
+        let has_run = self.settings.pattern.as_ref().map(|_| (HAS_RUN.into(), true.into()));
+        topics.map(start_of).chain(has_run).collect()
+    }
+
+    /// Adds the topics that have come to match the pattern.
+    fn match_topics(&mut self) -> Result<(), Fault> {
+        let Settings { pattern: Some(pattern), topics, has_end, .. } = &mut self.settings else {
+            return Ok(());
+        };
+        if self.listed.is_some_and(|(_, at)| *has_end || at.elapsed() < LISTING_INTERVAL) {
+            return Ok(());
+        }
+        let matching = pattern.topics(&self.consumer)?;
+        if let Some(deleted) = topics.iter().find(|it| matching.binary_search(it).is_err()) {
+            // The task is opened again, and then takes up only the topics that are left.
+            return Err(Fault::Crashed(format!("the topic `{deleted}` has been deleted")));
+        }
+        let added = Vec::from_iter(matching.into_iter().filter(|it| !topics.contains(it)));
+        topics.extend(added);
+        self.ends_at_open.resize(topics.len(), None);
+        self.listed = Some((self.listed.map_or(topics.len(), |(first, _)| first), Instant::now()));
+        Ok(())
     }
 
     /// Records the end offsets before `gale submit` returns, so that a message sent after that
@@ -180,6 +219,16 @@ impl PartitionDiscovery {
     }
 
     fn discover(&mut self, saved: &Positions, assign: &Sender<Assignment>) -> Result<(), Fault> {
+        self.match_topics().map_err(|fault| {
+            if self.has_connected {
+                fault
+            } else {
+                self.consumer.context().fatal_if_auth_failed(fault)
+            }
+        })?;
+        if self.settings.topics.is_empty() && self.settings.has_end {
+            return Err(Fault::Fatal("no topic matches `topic_pattern`".into()));
+        }
         let (mut counts, mut problem) = (Vec::new(), None);
         for topic in &self.settings.topics {
             let found = client::look_up(self.consumer.client(), topic).map_err(|fault| {
@@ -203,8 +252,14 @@ impl PartitionDiscovery {
             counts.push(partitions.len() as i32);
         }
         let has_grown = counts.iter().zip(&self.seen).any(|(count, (seen, _))| count > seen);
+        let has_grown = has_grown || counts.len() > self.seen.len();
         if self.seen.is_empty() || (has_grown && !self.settings.has_end) {
             let (mut assignment, mut seen) = (Assignment::default(), Vec::new());
+            let is_unread = |split: &&String| {
+                position::parse_split(split)
+                    .is_some_and(|(topic, _)| self.settings.topics.iter().all(|it| **it != *topic))
+            };
+            assignment.gone.extend(saved.keys().filter(is_unread).map(|it| Arc::from(&**it)));
             for (index, count) in counts.into_iter().enumerate() {
                 seen.push(self.assign_new_partitions(index, count, saved, &mut assignment)?);
             }
@@ -236,7 +291,12 @@ impl PartitionDiscovery {
         if let Some(change) = identity.change_since(earlier) {
             return Err(reader::replaced(topic, change, settings.skips_gaps));
         }
-        let is_own = |number: &i32| (*number as u32 + index as u32) % self.tasks == self.task;
+        // Tasks list the topics at different moments, so under a pattern only the name is the same to all.
+        let offset =
+            if settings.pattern.is_some() { xxh3_64(topic.as_bytes()) >> 32 } else { index as u64 };
+        let is_own = |number: &i32| {
+            (*number as u64 + offset) % u64::from(self.tasks) == u64::from(self.task)
+        };
         let (own, saved) =
             (Vec::from_iter((seen..count).filter(is_own)), position::of_topic(positions, topic)?);
 
@@ -255,6 +315,9 @@ impl PartitionDiscovery {
             lookup: OffsetLookup { consumer: &self.consumer, topic, count },
             identity,
             ends_at_open,
+            is_new: self.listed.is_some_and(|(first, _)| {
+                index >= first || (positions.contains_key(HAS_RUN) && start_time.is_none())
+            }),
             was_absent: positions.contains_key(&position::absence_of(topic)),
             start_time: (start_time.or(ends_at_open.is_none().then_some(self.opened_at)))
                 .filter(|_| settings.start.may_be_latest()),

@@ -16,6 +16,25 @@ pub const ALL: [(&str, Type); 7] = [
     ("op", Type::String),
 ];
 
+/// The same under `key_format`, where a key may be any value.
+pub const WITH_TYPED_KEY: [(&str, Type); 7] = {
+    let mut all = ALL;
+    all[0].1 = Type::Any;
+    all
+};
+
+/// A message, and the value that its key has been decoded to.
+pub struct WithKey<'a>(pub Message<'a>, pub Result<&'a [u8], String>);
+
+impl Extras for WithKey<'_> {
+    fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
+        match ALL[index].0 {
+            "key" => gale_formats::write_as(self.1.clone()?, wanted, out),
+            _ => self.0.write(index, wanted, out),
+        }
+    }
+}
+
 impl Extras for Message<'_> {
     fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
         match ALL[index].0 {

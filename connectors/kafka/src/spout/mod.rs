@@ -17,6 +17,7 @@ mod reader;
 mod rewind;
 mod start_offsets;
 mod task;
+mod topic_pattern;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
 use self::decoder::MessageFormat;
 use self::discovery::PartitionDiscovery;
+use self::topic_pattern::TopicPattern;
 use crate::client::{self, Context};
 use crate::connection::{self, Connection, Stage};
 
@@ -93,7 +95,9 @@ impl Names {
 
 struct Settings {
     connection: Connection,
+    /// Under a pattern, these are the topics that have matched so far.
     topics: Vec<Arc<str>>,
+    pattern: Option<TopicPattern>,
     group: Option<String>,
     start: Start,
     has_end: bool,
@@ -104,7 +108,10 @@ struct Settings {
 fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
     let mut options = Options::new("kafka", with);
     let connection = Connection::read(&mut options, stage);
-    let mut topics = connection::names(&mut options, "topic", "a topic's name, or a list of them");
+    let mut topics = match options.has("topic_pattern") && !options.has("topic") {
+        true => Vec::new(),
+        false => connection::names(&mut options, "topic", "a topic's name, or a list of them"),
+    };
     topics.iter().for_each(|topic| crate::check_topic(&mut options, topic));
     topics.sort_unstable();
     topics.dedup();
@@ -114,11 +121,12 @@ fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
     let settings = Settings {
         connection,
         topics: topics.into_iter().map(Arc::from).collect(),
+        pattern: TopicPattern::read(&mut options),
         group: options.text("group").map(Into::into),
         start: options.typed("start", expected, |it| start(it, stage)).unwrap_or(Start::Earliest),
         has_end: options.choice("until", &[("end", true), ("never", false)]).unwrap_or(false),
         skips_gaps: options.choice("on_gap", &[("fail", false), ("skip", true)]).unwrap_or(false),
-        format: MessageFormat::read(&mut options),
+        format: MessageFormat::read(&mut options, stage),
     };
     (settings, options)
 }
@@ -176,6 +184,11 @@ impl Kind for KafkaSpoutKind {
         options.finish_opening()?;
         settings.connection = settings.connection.through(gate)?;
         let names = Names::new(settings.group.as_deref(), setup, *run);
-        Ok(Operator::Spout(Box::new(PartitionDiscovery::open(settings, names, setup).await?)))
+        let registry = match settings.format.registry.take() {
+            Some(registry) => Some((registry.open(gate).await?, tokio::runtime::Handle::current())),
+            None => None,
+        };
+        let spout = PartitionDiscovery::open(settings, names, registry, setup).await?;
+        Ok(Operator::Spout(Box::new(spout)))
     }
 }

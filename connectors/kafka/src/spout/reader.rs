@@ -10,6 +10,7 @@ use gale_tuple::abi::Unreadable;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::mpsc::error::TrySendError;
 
@@ -20,6 +21,7 @@ use super::position::Partition;
 use super::start_offsets;
 use crate::client::{REQUEST_TIMEOUT, error_cause};
 use crate::identity::TopicChange;
+use crate::registry::Registry;
 use crate::{describe, thread_has_stopped};
 
 /// How often an idle reader checks whether its task still exists.
@@ -60,6 +62,8 @@ pub struct Chunk {
 pub struct Reader {
     pub consumer: Arc<Consumer>,
     pub decoder: MessageDecoder,
+    /// The registry, and the runtime that its calls run on.
+    pub registry: Option<(Registry, Handle)>,
     pub skips_gaps: bool,
     /// New partitions arrive on this channel before the consumer starts to fetch them.
     pub assigned: Receiver<Assignment>,
@@ -126,6 +130,9 @@ impl Reading {
 
     #[inline]
     fn read(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
+        while let Some(id) = self.reader.decoder.missing_schema(message) {
+            self.fetch_schema(id)?;
+        }
         let (partition, offset) = (&self.partitions[index], message.offset());
         if offset < partition.position.limit() {
             let chunk = self.chunk.get_or_insert_default();
@@ -139,6 +146,20 @@ impl Reading {
             }
         }
         self.reach(index, offset + 1)
+    }
+
+    /// Waits for the registry for as long as it is down, and reads nothing meanwhile.
+    #[cold]
+    fn fetch_schema(&mut self, id: u32) -> Result<(), Fault> {
+        self.send_chunk()?;
+        let (registry, runtime) = self.reader.registry.as_ref().ok_or_else(thread_has_stopped)?;
+        let files = self.retry_until_answered(|_| {
+            let (registry, (answer, answered)) = (registry.clone(), std::sync::mpsc::channel());
+            runtime.spawn(async move { answer.send(registry.fetch(id).await).ok() });
+            answered.recv().map_err(|_| thread_has_stopped())?
+        })?;
+        self.reader.decoder.add_schema(id, files);
+        Ok(())
     }
 
     /// Moves the position to `offset`, before which the partition has no more messages.
@@ -172,7 +193,7 @@ impl Reading {
         Ok(())
     }
 
-    /// Asks until the brokers answer, or the task has gone.
+    /// Asks until there is an answer, or the task has gone.
     fn retry_until_answered<T>(
         &self,
         ask: impl Fn(&Consumer) -> Result<T, Fault>,

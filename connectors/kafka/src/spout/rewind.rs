@@ -7,7 +7,7 @@ use rdkafka::consumer::Consumer as _;
 use tokio::sync::oneshot;
 
 use super::offset_lookup::OffsetLookup;
-use super::position::{of_topic, split_of};
+use super::position::{of_topic, parse_split, split_of};
 use super::{Consumer, Start, consumer};
 use crate::connection::Connection;
 use crate::{describe, spawn, thread_has_stopped};
@@ -16,17 +16,22 @@ use crate::{describe, spawn, thread_has_stopped};
 pub struct RewindCheck {
     pub connection: Connection,
     pub group: String,
-    pub topics: Vec<Arc<str>>,
+    /// `None` under a pattern, where the topics are those that have positions.
+    pub topics: Option<Vec<Arc<str>>>,
     pub start: Start,
 }
 
 impl RewindCheck {
     pub async fn run(self, target: Positions, present: Positions) -> Result<(), Fault> {
         let (answer, answered) = oneshot::channel();
+        let mut read =
+            Vec::from_iter(present.keys().filter_map(|it| Some(Arc::from(parse_split(it)?.0))));
+        read.dedup();
+        let topics = self.topics.clone().unwrap_or(read);
         spawn("kafka-rewind", move || match consumer(&self.connection, &self.group) {
             Ok(consumer) => {
                 let check = |topic| self.check_topic(&consumer, topic, &target, &present);
-                answer.send(self.topics.iter().try_for_each(check)).unwrap_or(())
+                answer.send(topics.iter().try_for_each(check)).unwrap_or(())
             }
             Err(fault) => drop(answer.send(Err(fault))),
         })?;
@@ -45,7 +50,10 @@ impl RewindCheck {
             return Ok(());
         }
         let knew_start = target.keys().any(|split| split.starts_with(&format!("{topic}/")));
-        if !knew_start && !matches!(self.start, Start::Earliest | Start::Time(_)) {
+        if !knew_start
+            && self.topics.is_some()
+            && !matches!(self.start, Start::Earliest | Start::Time(_))
+        {
             return Err(Fault::Fatal(format!(
                 "it had no position in `{topic}` at that checkpoint, and its `start` cannot be found again"
             )));

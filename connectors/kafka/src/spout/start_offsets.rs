@@ -19,6 +19,8 @@ pub struct OffsetInitializer<'a> {
     pub ends_at_open: Option<&'a EndOffsets>,
     /// Whether an earlier task found no such topic at the start.
     pub was_absent: bool,
+    /// Whether the topic has come to match the pattern since the spout first ran.
+    pub is_new: bool,
     /// The moment that `latest` stands for, in Unix milliseconds, if `ends_at_open` is missing or
     /// from a later moment.
     pub start_time: Option<i64>,
@@ -203,6 +205,7 @@ impl OffsetInitializer<'_> {
         let offset = match self.settings.start {
             Start::Earliest | Start::Committed { or_latest: false } => return low,
             Start::Time(_) => return by_time.unwrap_or(latest),
+            _ if self.is_new => return low,
             _ => by_time.unwrap_or(latest).min(latest),
         };
         let why = match (self.settings.start, self.start_time) {

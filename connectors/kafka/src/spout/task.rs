@@ -15,6 +15,7 @@ use super::offset_committer::CommitHandle;
 use super::position::{Partition, Position};
 use super::reader::{Assignment, Chunk, Event};
 use super::rewind::RewindCheck;
+use super::topic_pattern::HAS_RUN;
 use crate::thread_has_stopped;
 
 pub struct KafkaSpout {
@@ -135,13 +136,22 @@ impl Spout for KafkaSpout {
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         let topic_of = |split: &str| split.rsplit_once('/').map(|(topic, _)| topic.to_owned());
         let known = BTreeSet::from_iter(saved.keys().map(|split| topic_of(split)));
-        self.starts.retain(|split, _| !known.contains(&topic_of(split)));
+        self.starts.retain(|split, _| split == HAS_RUN || !known.contains(&topic_of(split)));
+        // Once the spout has run, a topic with no position is new, and not one to skip to the end of.
+        if saved.contains_key(HAS_RUN) {
+            self.starts.retain(|split, _| split == HAS_RUN);
+        }
         self.starter.send(saved.clone()).map_err(|_| thread_has_stopped())
     }
 
     fn positions(&self) -> Positions {
         let Some(partitions) = &self.partitions else { return self.starts.clone() };
-        partitions.iter().map(|it| (it.split.to_string(), it.position.save())).collect()
+        let has_run = self.starts.get(HAS_RUN).map(|it| (HAS_RUN.into(), it.clone()));
+        partitions
+            .iter()
+            .map(|it| (it.split.to_string(), it.position.save()))
+            .chain(has_run)
+            .collect()
     }
 
     fn lag(&self) -> Option<u64> {

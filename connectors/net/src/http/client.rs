@@ -6,25 +6,19 @@ use std::time::{Duration, SystemTime};
 use gale_connector::http::{cause_of, is_untrusted};
 use gale_connector::sink::Progress;
 use gale_operator::{Fault, Hosts, async_trait};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, Response, Url};
 use tokio::time::{Instant, sleep_until};
 
-use super::redact::redact;
+use super::endpoint::{QUOTED_CHARS, TRANSIENT_STATUSES, retry_after};
+use super::redact::Secrets;
 use crate::records::Records;
 use crate::sink::Transport;
 
 /// The largest body of a request, unless a single record is larger.
 const BATCH_BYTES: usize = 1 << 20;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
-
-/// The 4xx statuses that clear by themselves: a timeout, a wrong server, a lock, too early, too
-/// many.
-const TRANSIENT_STATUSES: [u16; 5] = [408, 421, 423, 425, 429];
-
-/// How much of a response is read, and how much of that a dead letter quotes.
+/// How much of a response is read.
 const ANSWER_BYTES: usize = 64 << 10;
-const QUOTED_CHARS: usize = 300;
 
 /// How the records of a batch are joined into a request's body.
 pub enum BodyLayout {
@@ -166,18 +160,8 @@ impl HttpTransport {
     /// Removes whatever could be a secret from a response, because a server may quote the request.
     fn redact(&self, text: &str) -> String {
         let Request { url, headers, method, .. } = &self.request;
-        // The request is built as for sending, to get the header that a password in the URL
-        // becomes.
-        let sent =
-            self.client.request(method.clone(), url.clone()).headers(headers.clone()).build();
-        let values = sent.iter().flat_map(|sent| sent.headers()).filter(|it| it.0 != CONTENT_TYPE);
-        let mut parts: Vec<String> =
-            values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into()).collect();
-        parts.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
-        parts.extend([url.password(), url.query()].into_iter().flatten().map(String::from));
-        parts.extend(url.path().split('/').filter(|part| part.len() >= 8).map(String::from));
-        parts.push(url.username().into());
-        redact(text.trim(), url.path(), &parts)
+        let sent = self.client.request(method.clone(), url.clone()).headers(headers.clone());
+        Secrets::of(url, sent).redact(text)
     }
 }
 
@@ -191,30 +175,4 @@ async fn text_of(mut response: Response) -> String {
         body.extend_from_slice(&chunk);
     }
     String::from_utf8_lossy(&body).into()
-}
-
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let wait = match text.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok()?,
-    };
-    Some(wait.min(LONGEST_RETRY_AFTER))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date_and_is_capped() {
-        let now = httpdate::parse_http_date("Sun, 06 Nov 1994 08:49:37 GMT").unwrap();
-        let seconds = |text: &str| {
-            let headers = [(RETRY_AFTER, text.parse().unwrap())].into_iter().collect();
-            retry_after(&headers, now).map(|wait| wait.as_secs())
-        };
-        assert_eq!([seconds("7"), seconds("Sun, 06 Nov 1994 08:50:00 GMT")], [Some(7), Some(23)]);
-        assert_eq!(seconds("18446744073709551615"), Some(300));
-        assert_eq!([seconds("soon"), seconds("Sun, 06 Nov 1994 08:00:00 GMT")], [None, None]);
-    }
 }

@@ -2,10 +2,39 @@
 
 use std::collections::HashSet;
 
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{RequestBuilder, Url};
+
 /// A word is masked if it shares this many consecutive letters and digits with a secret.
 const RUN: usize = 4;
 
 const MASK: &str = "***";
+
+/// Whatever in a request could be a secret, since a server may quote the request.
+pub struct Secrets {
+    path: String,
+    parts: Vec<String>,
+}
+
+impl Secrets {
+    pub fn of(url: &Url, request: RequestBuilder) -> Self {
+        // The request is built as for sending, to get the header that a password in the URL
+        // becomes.
+        let sent = request.build();
+        let values = sent.iter().flat_map(|sent| sent.headers()).filter(|it| it.0 != CONTENT_TYPE);
+        let mut parts: Vec<String> =
+            values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into()).collect();
+        parts.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
+        parts.extend([url.password(), url.query()].into_iter().flatten().map(String::from));
+        parts.extend(url.path().split('/').filter(|part| part.len() >= 8).map(String::from));
+        parts.push(url.username().into());
+        Self { path: url.path().into(), parts }
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        redact(text.trim(), &self.path, &self.parts)
+    }
+}
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric())
@@ -17,7 +46,7 @@ fn runs(word: &str) -> impl Iterator<Item = Vec<u8>> {
 
 /// Masks `secrets` in `text`. The request's `path` is masked only where it appears whole, since
 /// most paths are plain words.
-pub fn redact(text: &str, path: &str, secrets: &[String]) -> String {
+fn redact(text: &str, path: &str, secrets: &[String]) -> String {
     let parts = secrets.iter().flat_map(|it| it.split([' ', '&', ';', '=']).chain([&**it]));
     let mut parts = Vec::from_iter(parts.chain([path]).filter(|part| part.len() >= RUN));
     parts.sort_by_key(|part| std::cmp::Reverse(part.len()));

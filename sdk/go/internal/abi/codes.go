@@ -62,4 +62,13 @@ const (
 	Response = iota
 	Refused
 	Unanswered
+	Started
+	Ended
+)
+
+// The messages about requests that are under way together.
+const (
+	StartRequest = iota
+	WaitForRequest
+	CancelRequest
 )

@@ -59,8 +59,8 @@ export function writeFile(path, bytes) {
   files.writeFile(path, bytes);
 }
 
-/** @param {import("../http/fetch.js").Sent} request */
-export function exchange(request) {
+/** @param {import("../http/fetch.js").Sent} request @param {AbortSignal | null} [signal] */
+export function exchange(request, signal) {
   checkRunning("make requests");
-  return http.exchange(request);
+  return http.exchange(request, signal);
 }

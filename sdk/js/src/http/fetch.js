@@ -3,12 +3,13 @@ import { exchange } from "#host";
 import { clock } from "../clock.js";
 import { Refused } from "../errors.js";
 import { Request, Response } from "./messages.js";
+import { track } from "./under-way.js";
 
 /** @type {WeakMap<AbortSignal, number>} */
 const deadlines = new WeakMap();
 
 /**
- * Stands in for `AbortSignal.timeout`. No timer can fire during a request, so the host is told.
+ * Stands in for `AbortSignal.timeout`. No timer can fire while a body is read, so the host is told.
  * @param {number} milliseconds
  */
 export function timeoutSignal(milliseconds) {
@@ -28,7 +29,8 @@ export async function fetch(input, init) {
   const deadline = signal && deadlines.get(signal);
   const micros = deadline ? Math.round(Math.max(deadline - Date.now(), 0) * 1000) : null;
   clock.lookSoon();
-  const answer = exchange({ method, url, headers: [...headers], body, micros });
+  const sent = { method, url, headers: [...headers], body, micros };
+  const answer = await track(exchange(sent, signal));
   return Object.assign(new Response(answer.body, answer), { url: answer.url });
 }
 

@@ -32,8 +32,8 @@ export function readFile(path) {
   return new Uint8Array(readFileSync(path));
 }
 
-/** @param {Sent} request */
-export function exchange(request) {
+/** @param {Sent} request @param {AbortSignal | null} [_signal] */
+export function exchange(request, _signal) {
   if (!network.serve) throw new Error("this `fetch` has outlived its `serveHttp`");
   return network.serve(request);
 }

@@ -1,5 +1,6 @@
 import { clock } from "../clock.js";
 import { explain, Retry } from "../errors.js";
+import { underWay } from "../http/under-way.js";
 import { Event, Outcome } from "../protocol.js";
 import { CALL_SIZE, settled, Task } from "./task.js";
 
@@ -32,7 +33,7 @@ export class BoltTask extends Task {
       reply.begin(tuple._id);
       try {
         const returned = operator.process(tuple, out);
-        if (returned !== undefined) await settled(returned);
+        if (returned !== undefined || underWay.size > 0) await settled(returned);
         reply.commit();
       } catch (error) {
         reply.undo(error);

@@ -1,6 +1,7 @@
 import { clock } from "../clock.js";
 import { escape, typeOf } from "../json.js";
 import { Next } from "../operators.js";
+import { underWay } from "../http/under-way.js";
 import { Action, Event } from "../protocol.js";
 import { CALL_SIZE, DONE, failure, settled, Task } from "./task.js";
 
@@ -38,7 +39,8 @@ export class SpoutTask extends Task {
       let next;
       try {
         next = operator.next(out) ?? Next.MORE;
-        if (!(next instanceof Next)) next = (await settled(next)) ?? Next.MORE;
+        const isSettled = next instanceof Next && underWay.size === 0;
+        if (!isSettled) next = (await settled(next)) ?? Next.MORE;
         if (!(next instanceof Next)) throw new TypeError("`next` must return a `Next`, or nothing");
       } catch (error) {
         reply.undo(error);
@@ -62,7 +64,7 @@ export class SpoutTask extends Task {
       for (const id of ids) {
         try {
           const returned = this.operator[method](id);
-          if (returned !== undefined) await settled(returned);
+          if (returned !== undefined || underWay.size > 0) await settled(returned);
         } catch (error) {
           outcome ??= failure(error);
         }

@@ -1,5 +1,6 @@
 import { clock } from "../clock.js";
 import { explain, Retry } from "../errors.js";
+import { underWay } from "../http/under-way.js";
 import { Action, Event, Outcome } from "../protocol.js";
 import { BoltTask } from "./bolt.js";
 import { CALL_SIZE, settled } from "./task.js";
@@ -43,7 +44,7 @@ export class StatefulTask extends BoltTask {
       try {
         const returned =
           tuple._input === timers ? operator.timer(tuple, out) : operator.process(tuple, out);
-        if (returned !== undefined) await settled(returned);
+        if (returned !== undefined || underWay.size > 0) await settled(returned);
         if (reply.actions.length > reply.actionsBefore) this.#refuseSettling();
         reply.commit();
       } catch (error) {

@@ -1,5 +1,6 @@
 import { clock } from "../clock.js";
 import { explain, Retry } from "../errors.js";
+import { allAnswered, underWay } from "../http/under-way.js";
 import { parse } from "../json.js";
 import { Output } from "../output.js";
 import { Outcome } from "../protocol.js";
@@ -42,7 +43,7 @@ export class Task {
     this.reply.begin(batch);
     try {
       const returned = method();
-      if (returned !== undefined) await settled(returned);
+      if (returned !== undefined || underWay.size > 0) await settled(returned);
     } catch (error) {
       this.reply.undo(error);
       throw error;
@@ -65,13 +66,17 @@ export class Task {
   }
 }
 
-/** Waits for what a method returned. @param {any} returned */
-export function settled(returned) {
+/** Waits for what a method returned, and for the requests that it sent. @param {any} returned */
+export async function settled(returned) {
   // None of a generator's body has run, yet its input would be acked.
   if (/Generator$/.test(returned?.[Symbol.toStringTag])) {
     throw new TypeError("a method cannot be a generator; call `out.emit`");
   }
-  return returned;
+  try {
+    return await returned;
+  } finally {
+    if (underWay.size > 0) await allAnswered();
+  }
 }
 
 /** @param {unknown} error @returns {Message} */

@@ -5,6 +5,7 @@ import logging
 import random
 import sys
 from datetime import timedelta
+from typing import Any
 
 from componentize_py_types import Err
 from wit_world.imports import http as wit_http
@@ -16,11 +17,12 @@ from .._errors import plain_text
 from .._values import dumps, escape, loads, micros
 
 _CHUNK_BYTES = 1 << 20
+_START, _WAIT, _CANCEL, _STARTED = range(4)
 
 
 def connect() -> None:
     """The host's functions exist only once a task runs, and not at build time."""
-    http._transport = _exchange
+    http._transport, http._network = _exchange, _Network()
     root = logging.getLogger()
     root.handlers[:] = [_Handler()]
     root.setLevel(logging.INFO if root.level == logging.WARNING else root.level)
@@ -43,10 +45,38 @@ class _Handler(logging.Handler):
 
 
 def _exchange(request: http.Request) -> http.Response:
+    return _response(*_send(_message(request)))
+
+
+class _Network:
+    def start(self, request: http.Request) -> int:
+        code, said = _send([_START, _message(request)])
+        if code != _STARTED:
+            raise http.Refused(said)
+        return int(said)
+
+    def wait(self, seconds: float | None) -> tuple[int, http.Response | http.HttpError] | None:
+        _, *ended = _send([_WAIT, None if seconds is None else round(seconds * 1e6)])
+        try:
+            return (ended[0], _response(*ended[1])) if ended else None
+        except http.HttpError as error:
+            return ended[0], error
+
+    def cancel(self, number: int) -> None:
+        _send([_CANCEL, number])
+
+
+def _message(request: http.Request) -> list[object]:
     time = micros(timedelta(seconds=request.timeout))
-    message = [request.method, request.url, list(request.headers.items()), request.body, time]
+    return [request.method, request.url, list(request.headers.items()), request.body, time]
+
+
+def _send(message: list[object]) -> Any:
     # As text, because componentize-py leaks the bytes that it sends.
-    code, *head = loads(wit_http.send(wit_http.Payload_Text(dumps(escape(message)[1]))).decode())
+    return loads(wit_http.send(wit_http.Payload_Text(dumps(escape(message)[1]))).decode())
+
+
+def _response(code: int, *head: Any) -> http.Response:
     if code != 0:
         raise (http.Refused if code == 1 else http.Unanswered)(head[0])
     status, url, pairs, *_ = head

@@ -48,6 +48,10 @@ def load(project: Project) -> dict[str, type[Operator]]:
         mount.opened, mount.listed = opened, listed
         operators = _operators_in(_import(project))
         _import_late_imports(project)
+        if "asyncio" in sys.modules or any(map(check_methods, operators.values())):
+            from .._event_loop import install
+
+            install()
         mount.opened = mount.listed = None
         if zoneinfo := sys.modules.get("zoneinfo"):
             # Otherwise every task would compile the modules that it imports to find a zone.

@@ -173,6 +173,11 @@ impl BoltFlow {
         self.time.watermark()
     }
 
+    /// The same, unless it may yet be taken back.
+    pub fn settled_watermark(&self) -> Option<Time> {
+        Some(Time(self.time.watermark())).filter(|_| !self.time.is_provisional())
+    }
+
     /// Whether the bolt has had the first snapshot of the table that this input brings.
     pub fn has_loaded(&self, input: usize) -> bool {
         self.time.has_loaded(self.out.node().timed_inputs.get(input).cloned().unwrap_or_default())

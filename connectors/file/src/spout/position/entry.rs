@@ -69,6 +69,11 @@ impl FileId {
         Self { inode: metadata.ino(), origin: xxh3_64(&origin.to_le_bytes()) as u32 }
     }
 
+    /// The id of one version of an object in a bucket.
+    pub fn of_object(name: &str, version: u64) -> Self {
+        Self { inode: xxh3_64(name.as_bytes()), origin: version as u32 }
+    }
+
     pub fn is_real(self) -> bool {
         self != Self::UNKNOWN && self != Self::LOST
     }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use gale_operator::PositionStore;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 
 use super::entry::{self, Change, Entry, Key};
 use super::journal::Journal;
@@ -160,14 +159,6 @@ impl JournalWriter {
     ) -> io::Result<T> {
         let missing = || io::Error::other("its position is in storage, and the task has none");
         let (store, runtime) = self.store.as_ref().ok_or_else(missing)?;
-        let ((answer, answered), closed) = (oneshot::channel(), event_sender.closed());
-        let request = request(store.clone());
-        runtime.spawn(async move {
-            tokio::select! {
-                result = request => drop(answer.send(result)),
-                () = closed => {}
-            }
-        });
-        answered.blocking_recv().map_err(|_| io::ErrorKind::BrokenPipe.into())
+        event_sender.wait(runtime, request(store.clone()))
     }
 }
