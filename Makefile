@@ -14,7 +14,7 @@ EACH_SDK = for sdk in $(SDKS); do $(MAKE) -C $$sdk CACHE="$(CACHE)" $@ || exit; 
 .PHONY: word-count release dist check-deploy test lint bench race baseline quick instructions chaos soak cluster bench-tools guest-target
 
 # Counts the words of INPUT into counts.jsonl, and shows the commonest.
-# It builds Gale without Kafka, etcd and Parquet, which word count does not use and which take minutes to compile.
+# It builds Gale without its optional features, which word count does not use and which take minutes to compile.
 word-count:
 	@$(NEED) rust cc
 	cargo build --locked --release --package gale --no-default-features
@@ -61,7 +61,8 @@ lint: guest-target
 
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
 bench: bench-tools
-	$(if $(filter-out kafka,$(ONLY)),,$(NEED) kcat java && scripts/fetch-kafka "$(CACHE)/servers")
+	$(if $(filter-out tables,$(ONLY)),,$(NEED) weed)
+	$(if $(filter-out kafka schemas,$(ONLY)),,$(NEED) kcat java && scripts/fetch-kafka "$(CACHE)/servers")
 	$(if $(filter-out postgres,$(ONLY)),,$(NEED) postgres)
 	$(if $(filter-out spilling,$(ONLY)),,scripts/fetch-peers "$(CACHE)/peers")
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }

@@ -1,6 +1,7 @@
 //! Measures Gale beside plain Rust, in one run. docs/performance.md gives the method.
 
 mod bare;
+mod calls;
 mod changes;
 mod cluster;
 mod folders;
@@ -16,12 +17,14 @@ mod queries;
 mod race;
 mod readers;
 mod requests;
+mod schemas;
 mod scratch;
 mod select;
 mod spilling;
 mod state;
 mod steady;
 mod storage;
+mod tables;
 mod windows;
 mod word_count;
 
@@ -132,6 +135,9 @@ enum Part {
     Pattern,
     Readers,
     Kafka,
+    Schemas,
+    Calls,
+    Tables,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -241,6 +247,15 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Kafka) {
         readers::kafka(&gale, rounds)?;
+    }
+    if wants(Part::Schemas) {
+        schemas::measure(&gale, rounds)?;
+    }
+    if wants(Part::Calls) {
+        calls::measure(&gale, rounds)?;
+    }
+    if wants(Part::Tables) {
+        tables::measure(&gale, rounds)?;
     }
     if wants(Part::Planning) {
         planning::measure(rounds)?;

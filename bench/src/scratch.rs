@@ -45,6 +45,19 @@ impl<'a> Scratch<'a> {
         run
     }
 
+    /// Runs a topology in this folder, from a spout with these keys to the bolt `b` with these.
+    pub fn pipeline(&self, guarantee: &str, spout: &str, bolt: &str) -> io::Result<Command> {
+        let text = format!(
+            "name: bench\nguarantee: {guarantee}\nspouts:\n  a: {{ {spout} }}\nbolts:\n  b: {{ inputs: [a], {bolt} }}\n"
+        );
+        let (file, path) =
+            tempfile::Builder::new().suffix(".yaml").tempfile_in(&self.folder)?.keep()?;
+        (&file).write_all(text.as_bytes())?;
+        let mut run = Command::new(std::path::absolute(&self.gale.binary)?);
+        run.arg("run").arg(path).current_dir(&self.folder);
+        Ok(run)
+    }
+
     /// Fails unless the last run wrote just these rows, in any order.
     pub fn check(&self, expected: impl Iterator<Item = String>) -> anyhow::Result<()> {
         let text = std::fs::read_to_string(self.path("output.csv"))?;

@@ -18,8 +18,13 @@ pub fn may_need_care(drafts: &[ComponentDraft<'_>], draft: &ComponentDraft<'_>) 
             && !it.reads_changes_as_rows
             && !has_op(drafts, it)
     };
+    // A table keeps the rows of a key in order, which takes one task for each key.
+    let has_key = draft.options.as_ref().is_some_and(|it| it.get("key").is_some());
+    let name = draft.component.source_name();
     !draft.component.is_added
-        && (draft.component.source_name() == STREAM_LOOKUP || !draft.inputs.iter().all(is_plain))
+        && (name == STREAM_LOOKUP
+            || (name == "file" && has_key)
+            || !draft.inputs.iter().all(is_plain))
 }
 
 /// Whether the last field of an input's stream is named as that of a change is.

@@ -116,6 +116,7 @@ variables: {{ tasks: 1, count: 1000000000, speed: 500 }}
     pub fn submit(&self, peer: &dyn Peer) -> Cluster {
         let mut cluster = Cluster::start(&gale(), Layout { supervisors: 0, ..Layout::SMALL });
         fs::copy(self.scratch.path("topology.yaml"), cluster.path("topology.yaml")).unwrap();
+        cluster.environment.push((S3::SECRET.0, S3::SECRET.1.into()));
         let mut flags = [peer.allowances(), self.brake.allowances()].concat();
         flags.extend([
             "--slots=2".into(),

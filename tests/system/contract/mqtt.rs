@@ -14,9 +14,15 @@ fn the_mqtt_spout_keeps_the_contract() {
     sources::hold_to_contract(&mut Broker::new(false));
 }
 
+#[test]
+fn the_mqtt_spout_keeps_the_contract_with_a_shared_subscription() {
+    sources::hold_to_contract(&mut Broker { is_shared: true, ..Broker::new(false) });
+}
+
 struct Broker {
     mosquitto: Mosquitto,
     is_sink: bool,
+    is_shared: bool,
     /// The name of the present scenario's topic, and of its sessions.
     name: String,
     subscriber: Option<Process>,
@@ -29,6 +35,7 @@ impl Broker {
         Self {
             mosquitto: Mosquitto::start(),
             is_sink,
+            is_shared: false,
             name: "t".into(),
             subscriber: None,
             earlier: String::new(),
@@ -44,10 +51,11 @@ impl Broker {
 impl Peer for Broker {
     /// A broker that has lost a session has lost its messages too, which the tests of MQTT cover.
     fn faults(&self) -> &'static [Fault] {
-        if self.is_sink {
-            &[Fault::Down, Fault::Frozen, Fault::RefusesAll]
-        } else {
-            &[Fault::Down, Fault::Frozen]
+        match (self.is_sink, self.is_shared) {
+            (true, _) => &[Fault::Down, Fault::Frozen, Fault::RefusesAll],
+            (false, false) => &[Fault::Down, Fault::Frozen],
+            // Mosquitto 2.0 does not keep a shared subscription through its own restart.
+            (false, true) => &[Fault::Frozen],
         }
     }
 
@@ -56,9 +64,10 @@ impl Peer for Broker {
         self.name.push('t');
         let (name, broker) = (self.name.clone(), self.mosquitto.address());
         if !self.is_sink {
-            self.mosquitto.make_session(&format!("{name}.0"), &format!("$share/{name}/{name}"));
+            let (share, group) = if self.is_shared { ("$share/g/", "group: g") } else { ("", "") };
+            self.mosquitto.make_session(&format!("{name}.0"), &format!("{share}{name}"));
             return format!(
-                "use: mqtt, with: {{ broker: '{broker}', topic: {name}, client_id: {name}, group: {name} }}"
+                "use: mqtt, with: {{ broker: '{broker}', topic: {name}, client_id: {name}, {group} }}"
             );
         }
         self.mosquitto.make_session(&name, &name);

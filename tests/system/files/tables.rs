@@ -110,7 +110,7 @@ spouts:
     parallelism: ${tasks}
 bolts:
   save: { use: file, with: { path: out.jsonl }, inputs: [rows] }
-  count: { use: window, with: { size: 100s, aggregate: { rows: count() } }, inputs: [{ from: rows, grouping: global }] }
+  count: { use: window, with: { size: 100s, aggregates: { rows: count() } }, inputs: [{ from: rows, grouping: global }] }
   counts: { use: file, with: { path: counts.jsonl }, inputs: [count] }
 "#,
     );

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::{Process, certify, loopback, wait_for};
 
 /// A broker that keeps its sessions on disk. Beside its open port it has one with TLS, which needs a
-/// client's certificate and the password of the user `gale`.
+/// client's certificate. The user `gale` has a password.
 pub struct Mosquitto {
     host: Ipv4Addr,
     process: Option<Process>,
@@ -25,20 +25,20 @@ impl Mosquitto {
         certify(broker.folder.path(), &broker.host.to_string());
         let mut passwd = Command::new("mosquitto_passwd");
         Process::start(
-            passwd.arg("-cb").arg(broker.path("passwords")).args(["gale", Self::PASSWORD]),
+            passwd.args(["-c", "-b"]).arg(broker.path("passwords")).args(["gale", Self::PASSWORD]),
         )
         .wait()
         .ok();
         // Run as root, Mosquitto would otherwise become a user who cannot read the folder.
         let config = format!(
-            "user root\nper_listener_settings true\npersistence true\nmax_queued_messages 0\nmax_packet_size 50000\n\
-             listener 11883 {host}\nallow_anonymous true\nacl_file rights\n\
+            "user root\npersistence true\nmax_queued_messages 0\nmax_packet_size 50000\n\
+             allow_anonymous true\npassword_file passwords\nacl_file rights\nlistener 11883 {host}\n\
              listener 18883 {host}\ncafile ca.pem\ncertfile server.pem\nkeyfile server.key\n\
-             require_certificate true\npassword_file passwords\n",
+             require_certificate true\n",
             host = broker.host
         );
         fs::write(broker.path("mosquitto.conf"), config).unwrap();
-        fs::write(broker.path("rights"), "topic readwrite #\n").unwrap();
+        broker.allow("readwrite");
         broker.restart();
         broker
     }
@@ -74,9 +74,13 @@ impl Mosquitto {
         wait_for("Mosquitto", || TcpStream::connect(self.secure_address()).ok());
     }
 
-    /// Sets what clients of the open port may do with every topic: `read` or `readwrite`.
+    /// Sets what anonymous clients may do with every topic: `read` or `readwrite`.
     pub fn allow(&self, rights: &str) {
-        fs::write(self.path("rights"), format!("topic {rights} #\n")).unwrap();
+        fs::write(
+            self.path("rights"),
+            format!("topic {rights} #\ntopic read $share/#\nuser gale\ntopic #\n"),
+        )
+        .unwrap();
         self.signal(libc::SIGHUP);
     }
 

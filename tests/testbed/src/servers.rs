@@ -228,8 +228,9 @@ impl S3 {
 
     /// Writes an object through SeaweedFS's own interface.
     pub fn put(&self, name: &str, text: &str) {
-        let answer =
-            http(self.host, self.ports[1], &format!("PUT /buckets/gale/{name}"), text).unwrap();
+        // The first write can take longer than a request waits, since it makes the bucket's volumes.
+        let put = || http(self.host, self.ports[1], &format!("PUT /buckets/gale/{name}"), text);
+        let answer = wait_for("the object", put);
         assert_eq!(&answer[9..12], "201", "{answer}");
     }
 
@@ -241,14 +242,20 @@ impl S3 {
 
     /// The names of what is directly in a folder.
     pub fn list(&self, folder: &str) -> Vec<String> {
-        let request = format!("GET /buckets/gale/{folder}/?limit=100000");
-        let reply = crate::http(
-            (self.host, self.ports[1]).into(),
-            &request,
-            &["Accept: application/json"],
-            "",
+        let mut stream = BufReader::new(TcpStream::connect((self.host, self.ports[1])).unwrap());
+        let request = format!(
+            "GET /buckets/gale/{folder}/?limit=100000 HTTP/1.0\r\nAccept: application/json\r\n\r\n"
         );
-        let listed: serde_json::Value = serde_json::from_str(&reply.body).unwrap_or_default();
+        stream.get_mut().write_all(request.as_bytes()).unwrap();
+        let head = String::from_iter(
+            stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()),
+        );
+        if &head[9..12] == "404" {
+            return Vec::new();
+        }
+        // The answer may have no length, and SeaweedFS leaves the connection open after it.
+        let listed: serde_json::Value =
+            serde_json::Deserializer::from_reader(stream).into_iter().next().unwrap().unwrap();
         let paths = listed["Entries"]
             .as_array()
             .into_iter()

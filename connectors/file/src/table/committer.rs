@@ -121,10 +121,7 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
     let (mut unchecked, mut adds) = (number("after")?.cast_unsigned(), None);
     loop {
         // A head that is taken out stays out if this is cut short, when the log may have moved.
-        let known = match head.take().filter(Head::is_fresh) {
-            Some(known) => Some(known),
-            None => log.head().await?,
-        };
+        let known = log.confirmed(head.take()).await?;
         let mut state = state_after(log, known.as_ref(), (&fields, scale))?;
         let version = known.as_ref().map_or(0, |it| it.version + 1);
         for earlier in unchecked.max(state.first)..version {
@@ -144,10 +141,9 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
                 write_file(log, &piece, ParquetWriter::of_fields(fields.clone(), Some(scale)))
                     .await?,
             );
-            // The upload may have taken so long that the head must be looked for again.
-            if known.as_ref().is_some_and(|it| !it.is_fresh()) {
-                continue;
-            }
+            // The upload takes a while, so the head is confirmed again.
+            *head = known;
+            continue;
         }
         note_piece(&mut state, &piece, [number("task")?, number("tasks")?].map(|it| it as usize))?;
         let before = known.as_ref().and_then(|it| it.state.as_ref());

@@ -1,12 +1,9 @@
 //! Reads and appends the entries of a table's log. The log is never listed, so no call costs more
 //! in a table with more files.
 
-use std::time::Duration;
-
 use gale_operator::Fault;
 use gale_tuple::Time;
 use serde_json::Value as Json;
-use tokio::time::Instant;
 
 use super::entry::{Entry, State};
 use crate::store::Store;
@@ -15,10 +12,6 @@ pub const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
 
 /// How many entries of other programs in a row are searched for Gale's state.
 const FOREIGN_ENTRIES: u64 = 1000;
-
-/// A known end of the log is looked for afresh after this long. By then upkeep may have deleted
-/// the entry after it, and a new entry in that place would be lost.
-const FRESH: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Log {
@@ -34,7 +27,6 @@ pub struct Head {
     pub state: Option<State>,
     /// Whether another program has changed the columns or the protocol since Gale last wrote.
     pub is_altered: bool,
-    seen: Instant,
 }
 
 pub fn name_of(version: u64, suffix: &str) -> String {
@@ -47,17 +39,7 @@ pub fn now() -> i64 {
 
 impl Head {
     pub fn of(entry: Entry) -> Self {
-        Self {
-            version: entry.version,
-            time: entry.time,
-            state: entry.state,
-            is_altered: false,
-            seen: Instant::now(),
-        }
-    }
-
-    pub fn is_fresh(&self) -> bool {
-        self.seen.elapsed() < FRESH
+        Self { version: entry.version, time: entry.time, state: entry.state, is_altered: false }
     }
 }
 
@@ -108,7 +90,7 @@ impl Log {
 
     /// Finds the end of the log, or `None` if there is no table.
     pub async fn head(&self) -> Result<Option<Head>, Fault> {
-        let (checkpoint, seen) = (self.last_checkpoint().await?, Instant::now());
+        let checkpoint = self.last_checkpoint().await?;
         let (mut present, mut step) = (checkpoint.map_or(0, |it| it.0), 1);
         if checkpoint.is_none() && !self.has(0).await? {
             return Ok(None);
@@ -120,7 +102,7 @@ impl Log {
             first_where(present + 1..present + step, |it| async move { Ok(!self.has(it).await?) })
                 .await?
                 - 1;
-        let mut head = Head { seen, ..Head::of(self.known_entry(version).await?) };
+        let mut head = Head::of(self.known_entry(version).await?);
         for earlier in (version.saturating_sub(FOREIGN_ENTRIES)..=version).rev() {
             if head.state.is_some() {
                 break;
@@ -131,6 +113,19 @@ impl Log {
             head.state = entry.state;
         }
         Ok(Some(head))
+    }
+
+    /// An entry to append after, which is `known` if that is still in the log. Otherwise upkeep or a
+    /// user has deleted it, and an entry in the place after it would be lost.
+    pub async fn confirmed(&self, known: Option<Head>) -> Result<Option<Head>, Fault> {
+        match known {
+            Some(head)
+                if self.entry(head.version).await?.is_some_and(|it| it.state == head.state) =>
+            {
+                Ok(Some(head))
+            }
+            _ => self.head().await,
+        }
     }
 
     /// The oldest entry that has not been deleted, at or before `head`.

@@ -30,14 +30,13 @@ pub struct MqttSpoutKind;
 struct Settings<'a> {
     broker: BrokerOptions<'a>,
     filters: Vec<&'a str>,
-    is_shared: bool,
     group: Option<&'a str>,
     client_id: Option<&'a str>,
     expiry: Duration,
     decoding: Decoding,
 }
 
-fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
+fn read(with: &Value) -> (Settings<'_>, Options<'_>) {
     let mut options = Options::new("mqtt", with);
     options.require("topic");
     let filters = options.typed("topic", "a topic or a filter, or a list of them", |value| {
@@ -47,7 +46,7 @@ fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
     let settings = Settings {
         broker: BrokerOptions::read(&mut options),
         filters: filters.unwrap_or_default(),
-        is_shared: options.flag("shared").unwrap_or(true),
+
         group: options.text("group"),
         client_id: options.text("client_id"),
         expiry: options.duration("session_expiry").unwrap_or(SESSION_EXPIRY),
@@ -56,19 +55,14 @@ fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
     for filter in &settings.filters {
         if filter.starts_with("$share/") {
             let help = "write the filter alone, and name the group under `group`";
-            options.refuse("topic", "the spout shares its subscription by itself", help);
+            options.refuse("topic", "a shared subscription is written in another way", help);
         } else if !valid_filter(filter) || filter.contains('\0') || filter.len() > 60_000 {
             let help = "`+` stands for one whole level, and `#` for all the levels that are left";
             options.refuse("topic", format!("`{filter:.200}` is not a filter"), help);
         }
     }
-    if settings.group.is_some_and(|it| !settings.is_shared || it.contains(['/', '+', '#'])) {
-        let help = "remove `shared: false`, and use no `/`, `+` or `#`";
-        options.refuse("group", "this cannot name a shared subscription", help);
-    }
-    if tasks > 1 && !settings.is_shared {
-        let message = format!("each of {tasks} tasks would get every message");
-        options.refuse("shared", message, "remove `shared: false`, or set `parallelism: 1`");
+    if settings.group.is_some_and(|it| it.contains(['/', '+', '#'])) {
+        options.refuse("group", "this cannot name a shared subscription", "use no `/`, `+` or `#`");
     }
     (settings, options)
 }
@@ -76,8 +70,7 @@ fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
 #[async_trait]
 impl Kind for MqttSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let (Settings { broker, decoding, .. }, mut options) =
-            read(declared.options, declared.tasks);
+        let (Settings { broker, decoding, .. }, mut options) = read(declared.options);
         broker.refuse_secrets(&mut options);
         let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
         let why = "after a crash the broker sends again what it had no ack for, and it keeps no \
@@ -87,20 +80,25 @@ impl Kind for MqttSpoutKind {
     }
 
     async fn open(&self, OpenContext { setup, gate, .. }: &OpenContext) -> Result<Operator, Fault> {
-        let (found, options) = read(&setup.options, setup.tasks);
+        let (found, options) = read(&setup.options);
         options.finish_opening()?;
         let usual = format!("gale.{}.{}", setup.topology, setup.component);
-        let shared = |filter: &&str| match found.is_shared {
-            true => format!("$share/{}/{filter}", found.group.unwrap_or(&usual)),
-            false => (*filter).into(),
+        let shared = |filter: &&str| match found.group {
+            Some(group) => format!("$share/{group}/{filter}"),
+            None => (*filter).into(),
         };
+        if setup.task == 1 && found.group.is_none() {
+            tracing::warn!(
+                "only one task reads, since a subscription is shared only under `group`"
+            );
+        }
         let subscription = Subscription {
             broker: found.broker.open(gate).await?,
             client_id: found.client_id.unwrap_or(&usual).into(),
             filters: found.filters.iter().map(shared).collect(),
             former_filters: Vec::new(),
             expiry: found.expiry.as_secs().clamp(1, u32::MAX.into()) as u32,
-            tasks: setup.tasks,
+            tasks: if found.group.is_some() { setup.tasks } else { 1 },
         };
         let decoder = found.decoding.decoder(&setup.streams[0].fields);
         Ok(Operator::Spout(Box::new(MqttSpout::new(Arc::new(subscription), setup.task, decoder))))

@@ -29,14 +29,25 @@ pub struct Subscription {
     /// The filters of earlier versions of the topology, which a lasting session may still have.
     pub former_filters: Vec<String>,
     pub expiry: u32,
+    /// How many tasks read, which is one unless the subscription is shared.
     pub tasks: u32,
+}
+
+impl Subscription {
+    /// Whether there may be sessions beyond those of the present tasks.
+    pub fn has_been_shared(&self) -> bool {
+        self.filters.iter().chain(&self.former_filters).any(|it| is_shared(it))
+    }
+}
+
+fn is_shared(filter: &str) -> bool {
+    filter.starts_with("$share/")
 }
 
 pub enum Event {
     /// The session with this number has subscribed.
     Subscribed(u32),
-    /// The broker has no session of this number.
-    Absent,
+
     /// The broker had forgotten the session, with whatever was queued in it.
     Forgotten(String),
     Messages(u32, Vec<Publish>),
@@ -89,7 +100,7 @@ impl Running {
     async fn run(mut self) {
         loop {
             match self.connect_and_serve().await {
-                Ok(Exit::Absent) => return drop(self.session.events.send(Event::Absent).await),
+                Ok(Exit::Absent) => return,
                 Ok(Exit::Rested) => {
                     let Session { orders, rested, .. } = &mut self.session;
                     rested.send_replace(*orders.borrow());
@@ -99,6 +110,8 @@ impl Running {
                         return;
                     }
                 }
+                // A broker that knows its clients by their ids refuses one that it has never had.
+                Err(trouble) if trouble.is_mistake && self.is_probing() => return,
                 Err(trouble) => {
                     match trouble.fault(&self.session.subscription.broker, self.has_worked) {
                         // If the channel is full, the task has other work, and hears of the next try.
@@ -114,11 +127,16 @@ impl Running {
         }
     }
 
+    /// Whether this looks for the session of a task that has gone, which there may never have been.
+    fn is_probing(&self) -> bool {
+        self.session.number >= self.session.subscription.tasks && !self.has_worked
+    }
+
     async fn connect_and_serve(&mut self) -> Result<Exit, Trouble> {
         let (subscription, number) = (self.session.subscription.clone(), self.session.number);
         let id = format!("{}.{number}", subscription.client_id);
         let (mut connection, ack) = subscription.broker.connect(&id, subscription.expiry).await?;
-        if !ack.session_present && number >= subscription.tasks && !self.has_worked {
+        if !ack.session_present && self.is_probing() {
             disconnect(&mut connection, Some(0), subscription.broker.timeout).await?;
             return Ok(Exit::Absent);
         }
@@ -131,7 +149,9 @@ impl Running {
         }
         self.session.is_expected = true;
         self.ledger.reconnect(ack.session_present);
-        subscribe(&mut connection, &subscription)?;
+        if !subscribe(&mut connection, &subscription, number)? {
+            self.note_subscribed(&[])?;
+        }
         let seconds = ack.properties.and_then(|it| it.server_keep_alive).filter(|it| *it > 0);
         let interval = Duration::from_secs(seconds.unwrap_or(KEEP_ALIVE).into()) / 3;
         self.serve(&mut connection, interval.min(subscription.broker.timeout)).await?;
@@ -232,9 +252,7 @@ impl Running {
             let why = match code {
                 SubscribeReasonCode::Success(QoS::AtMostOnce) => "it grants only QoS 0".into(),
                 SubscribeReasonCode::Success(_) => continue,
-                SubscribeReasonCode::SharedSubscriptionsNotSupported => {
-                    "write `shared: false`".into()
-                }
+                SubscribeReasonCode::SharedSubscriptionsNotSupported => "remove `group`".into(),
                 other => format!("{other:?}"),
             };
             let cause = format!("it refuses the subscription to `{filter}`: {why}");
@@ -248,19 +266,34 @@ impl Running {
     }
 }
 
-fn subscribe(connection: &mut Connection, subscription: &Subscription) -> Result<(), String> {
+/// Returns whether the session has any filter. Only the first has those that are not shared, since
+/// each session that had them would get every message.
+fn subscribe(
+    connection: &mut Connection,
+    subscription: &Subscription,
+    number: u32,
+) -> Result<bool, String> {
     let filter = |path: &String| Filter {
         // A retained message comes once, and not again at each reconnection.
         retain_forward_rule: RetainForwardRule::OnNewSubscribe,
         ..Filter::new(path, QoS::AtLeastOnce)
     };
-    let filters = subscription.filters.iter().map(filter).collect();
-    connection.queue(&Packet::Subscribe(Subscribe { pkid: 1, filters, properties: None }))?;
-    if subscription.former_filters.is_empty() {
-        return Ok(());
+    let filters = Vec::from_iter(
+        subscription.filters.iter().filter(|it| number == 0 || is_shared(it)).map(filter),
+    );
+    let has_filters = !filters.is_empty();
+    if has_filters {
+        connection.queue(&Packet::Subscribe(Subscribe { pkid: 1, filters, properties: None }))?;
     }
-    let filters = subscription.former_filters.clone();
-    connection.queue(&Packet::Unsubscribe(Unsubscribe { pkid: 2, filters, properties: None }))
+    if !subscription.former_filters.is_empty() {
+        let filters = subscription.former_filters.clone();
+        connection.queue(&Packet::Unsubscribe(Unsubscribe {
+            pkid: 2,
+            filters,
+            properties: None,
+        }))?;
+    }
+    Ok(has_filters)
 }
 
 /// Ends the connection. An `expiry` of 0 ends the session too.

@@ -138,6 +138,9 @@ impl Spout for MqttSpout {
     /// Waits for the subscription, so that a message which is sent after the submit is not missed.
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         self.check(saved)?;
+        if self.task >= self.subscription.tasks {
+            return Ok(());
+        }
         let lists = saved.values().filter_map(|it| it.get("filters")?.as_list());
         let all = BTreeSet::from_iter(lists.flatten().filter_map(Value::as_str).map(String::from));
         let subscription = Arc::make_mut(&mut self.subscription);
@@ -198,14 +201,16 @@ impl Spout for MqttSpout {
             session.orders.send_if_modified(|orders| std::mem::take(&mut orders.rests));
         }
         let Some(event) = self.arrived.pop_front().or_else(|| self.events.1.try_recv().ok()) else {
-            return Ok(Next::Idle);
+            return Ok(if self.sessions.is_empty() { Next::Ended } else { Next::Idle });
         };
         match event {
             Event::Subscribed(number) => {
                 self.has_subscribed = true;
-                self.take_up(number + self.subscription.tasks, false);
+                if self.subscription.has_been_shared() {
+                    self.take_up(number + self.subscription.tasks, false);
+                }
             }
-            Event::Absent => {}
+
             Event::Forgotten(warning) => out.errors.push(warning),
             Event::Fault(fault) => return Err(fault),
             Event::Messages(number, mut messages) => {
