@@ -47,7 +47,7 @@ pub fn inline(root: &mut Node, read_file: &mut ReadFile<'_>, problems: &Problems
                 *node = Node::map(files.into_iter().map(entry).collect(), &node.span);
             }
             Err(message) => {
-                let help = "give the path of a schema file, from the topology file's folder";
+                let help = "a schema is UTF-8 text; its path starts from the topology file's folder, and an import's from the schema's";
                 problems.add(&node.span, message, help);
                 is_whole = false;
             }
@@ -71,7 +71,7 @@ fn gather(path: &Path, read_file: &mut ReadFile<'_>) -> Result<Vec<(String, Stri
     let root = folder.ancestors().nth(levels).unwrap_or(folder);
     let name = path.strip_prefix(root).unwrap_or(path).display().to_string();
     let (mut open, mut done) = (vec![(name, text)], Vec::new());
-    while let Some((_, text)) = open.last() {
+    while let Some((importer, text)) = open.last() {
         let is_new = |name: &&str| {
             !name.starts_with("google/protobuf/")
                 && open.iter().chain(&done).all(|it| it.0 != *name)
@@ -79,7 +79,11 @@ fn gather(path: &Path, read_file: &mut ReadFile<'_>) -> Result<Vec<(String, Stri
         let import =
             statements(text, "import").filter_map(|it| it.split(['"', '\'']).nth(1)).find(is_new);
         match import.map(String::from) {
-            Some(name) => open.push((name.clone(), read(&root.join(name))?)),
+            Some(name) => {
+                let text = read(&root.join(&name))
+                    .map_err(|why| format!("{importer} imports {name:.200}, and Gale {why}"))?;
+                open.push((name, text));
+            }
             None => done.extend(open.pop()),
         }
         let bytes: usize = open.iter().chain(&done).map(|it| it.1.len()).sum();

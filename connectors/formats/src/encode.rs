@@ -3,6 +3,7 @@
 use gale_operator::{Options, Problem, all_fields, suggest};
 use gale_tuple::abi::Input;
 use gale_tuple::{Row, Token};
+use jiff::tz::TimeZone;
 
 use crate::csv::cells::Dialect;
 use crate::csv::write::CsvWriter;
@@ -24,6 +25,7 @@ pub struct Encoding {
     schema_option: &'static str,
     /// The fields that the connector uses in other ways, which a schema need not have.
     spare: Vec<String>,
+    zone: Option<TimeZone>,
 }
 
 impl Encoding {
@@ -54,20 +56,27 @@ impl Encoding {
             schema,
             schema_option: "schema",
             spare,
+            zone: None,
         }
     }
 
-    /// Reads the options `schema` and `message`.
+    /// Reads the options `schema`, `message` and `timezone`.
     pub fn with_schema(self, options: &mut Options<'_>) -> Self {
         if self.format == Format::Protobuf {
             options.require("schema");
         }
-        Self { schema: Schema::read(options, self.format, ["schema", "message"]), ..self }
+        let schema = Schema::read(options, self.format, ["schema", "message"]);
+        Self { schema, zone: options.timezone("timezone"), ..self }
+    }
+
+    /// The zone of times that are written with none.
+    pub fn zone(&self) -> TimeZone {
+        self.zone.clone().unwrap_or(TimeZone::UTC)
     }
 
     /// The encoding of a key with these fields, if the option `key_format` is given. Its inputs
     /// must have only those fields.
-    pub fn of_keys(options: &mut Options<'_>, fields: &[String]) -> Option<Self> {
+    pub fn of_keys(&self, options: &mut Options<'_>, fields: &[String]) -> Option<Self> {
         let (format, schema_option) = (Format::of_keys(options), "key_schema");
         let schema =
             Schema::read(options, format.unwrap_or(Format::Lines), [schema_option, "key_message"]);
@@ -79,7 +88,13 @@ impl Encoding {
             [only] if members.iter().all(|it| it.name != *only) => Some(only.clone()),
             _ => None,
         };
-        Some(Self { whole, schema, schema_option, ..Self::plain(format?).for_messages() })
+        Some(Self {
+            whole,
+            schema,
+            schema_option,
+            zone: self.zone.clone(),
+            ..Self::plain(format?).for_messages()
+        })
     }
 
     pub fn with_spare_fields<'a>(self, names: impl Iterator<Item = &'a str>) -> Self {
@@ -161,7 +176,7 @@ impl Encoding {
             None if self.has_schema()
                 && let Ok(schema) = self.schema(inputs) =>
             {
-                Box::new(RecordWriter::new(schema, inputs, self.whole()))
+                Box::new(RecordWriter::new(schema, inputs, self.whole(), self.zone()))
             }
             None if self.is_one_field() => Box::new(OneField {
                 fields: inputs.iter().map(|input| self.field_of(input)).collect(),

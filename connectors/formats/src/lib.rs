@@ -23,6 +23,8 @@ mod record_writer;
 mod scan;
 mod schema;
 #[cfg(test)]
+mod schema_fuzz;
+#[cfg(test)]
 mod tests;
 mod text;
 mod times;

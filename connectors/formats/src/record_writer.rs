@@ -3,6 +3,7 @@
 use gale_operator::{Problem, suggest};
 use gale_tuple::abi::Input;
 use gale_tuple::{Field, Row, Type};
+use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use crate::binary::cause;
@@ -12,6 +13,8 @@ use crate::{Schema, Writer};
 pub struct RecordWriter {
     schema: Schema,
     sources: Vec<Sources>,
+    /// The zone of Avro's dates and local timestamps.
+    zone: TimeZone,
 }
 
 /// Where the values of one input's records come from.
@@ -25,7 +28,7 @@ enum Sources {
 impl RecordWriter {
     /// `whole` names the one field that is the record. Without it, fields go to the members of the
     /// same names.
-    pub fn new(schema: Schema, inputs: &[Input], whole: Option<&str>) -> Self {
+    pub fn new(schema: Schema, inputs: &[Input], whole: Option<&str>, zone: TimeZone) -> Self {
         let sources = |input: &Input| {
             let find = |name: &str| input.fields.iter().position(|it| it.name == name);
             match (whole, schema.members(schema.root())) {
@@ -36,7 +39,7 @@ impl RecordWriter {
                 (Some(name), _) => Sources::Whole(find(name)),
             }
         };
-        Self { sources: inputs.iter().map(sources).collect(), schema }
+        Self { sources: inputs.iter().map(sources).collect(), schema, zone }
     }
 
     /// Checks that the schema has a place for each of an input's fields but those that are
@@ -79,7 +82,7 @@ impl RecordWriter {
                 )
             }
         };
-        let takes_null = |node| matches!(&schema.layout, Layout::Avro(it) if it.write(node, b"\xc0", &mut Vec::new()).is_ok());
+        let takes_null = |node| matches!(&schema.layout, Layout::Avro(it) if it.write(node, b"\xc0", &TimeZone::UTC, &mut Vec::new()).is_ok());
         let mut needed = members.iter().filter(|it| it.default.is_none() && !takes_null(it.node));
         input.fields.iter().find_map(for_field).or_else(|| {
             let lacking =
@@ -120,11 +123,12 @@ impl Writer for RecordWriter {
         match (&self.schema.layout, &self.sources[input]) {
             (Layout::Json, _) => Err("its schema is not binary".into()),
             (Layout::Avro(schema), Sources::Whole(field)) => {
-                schema.write(root, whole(*field)?, out)
+                schema.write(root, whole(*field)?, &self.zone, out)
             }
             (Layout::Avro(schema), Sources::Members(fields)) => schema.write_record(
                 schema.members(root).unwrap_or_default(),
                 |it| value_at(fields[it]),
+                &self.zone,
                 out,
             ),
             #[cfg(feature = "protobuf")]

@@ -88,7 +88,12 @@ impl Schema {
             format.name()
         );
         let help = if format == Format::Protobuf { &help } else { help.split(';').next()? };
+        let flawless = |schema: Self| match &schema.layout {
+            Layout::Avro(layout) if let Some(flaw) = &layout.flaw => Err(flaw.clone()),
+            _ => Ok(schema),
+        };
         Self::parse(format, files, name)
+            .and_then(flawless)
             .map_err(|why| options.refuse(option, format!("{refusal}: {why}"), help))
             .ok()
     }
@@ -234,6 +239,20 @@ impl Schema {
         }
     }
 
+    /// The node of a list's items.
+    fn item(&self, node: usize) -> Option<usize> {
+        match &self.layout {
+            Layout::Avro(schema) if let avro::Node::Array(item) = schema.nodes[node] => Some(item),
+            #[cfg(feature = "protobuf")]
+            Layout::Protobuf(schema)
+                if let protobuf::Node::List { item, .. } = schema.nodes[node] =>
+            {
+                Some(item)
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn holds(&self, node: usize) -> Type {
         match &self.layout {
             Layout::Json => Type::Any,
@@ -256,6 +275,19 @@ impl Schema {
         for step in &steps[usize::from(is_only_field)..] {
             if let Layout::Avro(schema) = &self.layout {
                 node = schema.without_null(node);
+            }
+            match (self.item(node), step) {
+                (Some(item), Step::Index(_)) => {
+                    node = item;
+                    continue;
+                }
+                (Some(_), Step::Key(name)) => {
+                    return Err((
+                        format!("a list has no field `{name}`"),
+                        "pick one of its items first, as in `[0]`".into(),
+                    ));
+                }
+                (None, _) => {}
             }
             let (Some(members), Step::Key(name)) = (self.members(node), step) else {
                 return Ok(Type::Any);

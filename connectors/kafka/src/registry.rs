@@ -89,6 +89,10 @@ impl Registry {
     /// says that the registry has no such schema.
     pub async fn fetch(&self, id: u32) -> Result<Result<Vec<SchemaFile>, String>, Fault> {
         let lacks = |what: &str| Ok(Err(format!("the registry {} lacks {what}", self.host)));
+        // Ids are signed, and Apicurio answers a larger number as if the path were wrong.
+        if i32::try_from(id).is_err() {
+            return lacks("it");
+        }
         let Some(main) = self.ask(&["schemas", "ids", &id.to_string()], None).await? else {
             return lacks("it");
         };

@@ -83,7 +83,7 @@ func (l *line) start(message []byte, own *call) (int64, error) {
 	defer l.mutex.Unlock()
 	answer := pack.Reader(l.network.Send(message))
 	answer.Len()
-	if answer.Int() != abi.Started {
+	if answer.Int() != abi.RequestStarted {
 		return 0, &failure{errors.New(answer.Text()), ErrRefused}
 	}
 	if !l.isWaiting {

@@ -28,13 +28,13 @@ func (s *script) Send(request []byte) []byte {
 	reader := pack.Reader(request)
 	if message := reader.List(); message[0] == int64(abi.StartRequest) {
 		s.requests = append(s.requests, message[1].([]any))
-		started, _, _ := pack.AppendRow(nil, []any{abi.Started, len(s.requests)})
+		started, _, _ := pack.AppendRow(nil, []any{abi.RequestStarted, len(s.requests)})
 		return started
 	}
 	if len(s.bodies) > 0 {
 		s.unread, s.bodies = s.bodies[0], s.bodies[1:]
 	}
-	head, _, _ := pack.AppendRow(nil, []any{abi.Ended, len(s.requests), s.head})
+	head, _, _ := pack.AppendRow(nil, []any{abi.RequestEnded, len(s.requests), s.head})
 	return head
 }
 

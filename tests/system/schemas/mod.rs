@@ -50,6 +50,15 @@ bolts:
     assert_eq!(scratch.records("out.jsonl")[0], order(0, "none"));
     other_side(&scratch, &["read_files"]);
 
+    // A date is read and written in the same zone, and so stays the same day.
+    fs::remove_dir_all(scratch.path("out")).unwrap();
+    scratch.write(
+        "topology.yaml",
+        topology.replace("order.avsc", "order.avsc, timezone: Europe/Berlin"),
+    );
+    scratch.run(&[]).ok();
+    other_side(&scratch, &["read_files"]);
+
     let whole = fs::read(scratch.path("in/snappy.avro")).unwrap();
     scratch.write("in/snappy.avro", &whole[..whole.len() - 20]);
     scratch.run(&[]).with_code(1).said("in/snappy.avro: it is not Avro, or is cut short");
@@ -63,6 +72,12 @@ fn validate_holds_fields_to_the_schema() {
         "two.proto",
         "syntax = \"proto3\"; message A { int32 a = 1; } message B { int32 b = 1; }",
     );
+    let record = |fields| json!({ "type": "record", "name": "A", "fields": fields }).to_string();
+    scratch.write(
+        "twice.avsc",
+        record(json!([{ "name": "a", "type": "int" }, { "name": "a", "type": "int" }])),
+    );
+    scratch.write("default.avsc", record(json!([{ "name": "a", "type": "int", "default": "x" }])));
     let (avro, json) = ("format: avro, schema: order.avsc }", "}, emits: { id: int }");
     for (spout, bolt, cause) in [
         (&*format!("{avro}, emits: [nots]"), "}", "the schema has no field `nots`"),
@@ -71,6 +86,13 @@ fn validate_holds_fields_to_the_schema() {
             "}",
             "`tags` is of the type `list` in the schema",
         ),
+        (
+            "format: avro, schema: order.avsc, pick: { a: tags.first } }",
+            "}",
+            "a list has no field `first`",
+        ),
+        ("format: avro, schema: twice.avsc }", "}", "it has two fields named `a`"),
+        ("format: avro, schema: default.avsc }", "}", "the default of `a` does not fit its type"),
         ("format: avro }, emits: [id]", "}", "needs the option `schema`"),
         ("format: avro, schema: absent.avsc }", "}", "cannot read absent.avsc"),
         ("format: protobuf, schema: broken.proto }", "}", "broken.proto:2:13"),
@@ -103,7 +125,7 @@ fn schemas_change_in_mid_stream_and_a_registry_that_is_down_is_waited_for() {
     let (brokers, url, front) = (kafka.address(), registry.url(), (loopback(), 18081).into());
     other_side(&scratch, &["produce", &brokers, &url]);
     let both = format!("brokers: '{brokers}', registry: 'http://{front}{}'", Registry::PATH);
-    let all = "[id, at, price, ratio, state, sizes, lines, names, coupon, extra, gift, card, account, digest]";
+
     scratch.write(
         "topology.yaml",
         format!(
@@ -113,13 +135,15 @@ guarantee: exactly-once
 spouts:
   avro: {{ use: kafka, with: {{ {both}, topic: avro, until: end, format: avro, schema: order.avsc }} }}
   keys: {{ use: kafka, with: {{ {both}, topic: avro, until: end, format: avro, key_format: avro, pick: {{ key: $key }} }}, emits: {{ key: int, state: string }} }}
-  proto: {{ use: kafka, with: {{ {both}, topic: proto, until: end, format: protobuf }}, emits: {all} }}
+  proto: {{ use: kafka, with: {{ {both}, topic: proto, until: end, format: protobuf, schema: shop/order.proto }} }}
+  plain: {{ use: kafka, with: {{ {both}, topic: proto, until: end, format: protobuf }}, emits: [id, price] }}
 bolts:
   avro-text: {{ use: file, with: {{ path: avro.jsonl }}, inputs: [avro] }}
   keys-text: {{ use: file, with: {{ path: keys.jsonl }}, inputs: [keys] }}
   proto-text: {{ use: file, with: {{ path: proto.jsonl }}, inputs: [proto] }}
   avro-out: {{ use: kafka, with: {{ {both}, topic: avro-out, format: avro, schema: order.avsc, key: id, key_format: avro }}, inputs: [avro] }}
   proto-out: {{ use: kafka, with: {{ {both}, topic: proto-out, format: protobuf, schema: shop/order.proto }}, inputs: [proto] }}
+  plain-text: {{ use: file, with: {{ path: plain.jsonl }}, inputs: [plain] }}
   json-out: {{ use: kafka, with: {{ {both}, topic: json-out }}, inputs: [keys] }}
   letters: {{ use: file, with: {{ path: letters.jsonl }}, inputs: [dead-letters] }}
 "#
@@ -144,20 +168,26 @@ bolts:
         "id": 0, "at": null, "price": null, "ratio": 0.0, "state": "NEW", "sizes": [], "lines": [], "names": {},
         "coupon": null, "extra": null, "gift": null, "card": null, "account": null, "digest": "",
     });
+    assert_eq!(
+        scratch.records("plain.jsonl"),
+        [&full, &empty].map(|it| json!({ "id": it["id"], "price": it["price"] }))
+    );
     assert_eq!(scratch.records("proto.jsonl"), [full, empty]);
     let mut letters = scratch.records("letters.jsonl");
-    letters.retain(|it| it["component"] != "keys");
+    letters.retain(|it| it["component"] == "avro" || it["component"] == "proto");
     letters.sort_by_key(|it| it["origin"].to_string());
     let causes = [
         "field `note`: it is cut short",
         "has the id 4096: the registry",
+        "has the id 2147483648: the registry",
         "lacks the 5 bytes",
         "it is not Protobuf",
+        "it is a `shop.Line`",
     ];
     let fits = |(letter, cause): (&Value, &str)| {
         letter["error"].as_str().unwrap().contains(cause) && letter["raw"] != ""
     };
-    assert!(letters.len() == 4 && letters.iter().zip(causes).all(fits), "{letters:?}");
+    assert!(letters.len() == 6 && letters.iter().zip(causes).all(fits), "{letters:?}");
     other_side(&scratch, &["check", &brokers, &url]);
 
     topics_that_come_to_match_a_pattern_are_read_from_their_start(&kafka);

@@ -78,7 +78,8 @@ def order_class():
 
 def registry(path, body=None):
     headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
-    request = urllib.request.Request(sys.argv[3] + path, body and json.dumps(body).encode(), headers)
+    content = body and json.dumps(body).encode()
+    request = urllib.request.Request(sys.argv[3] + path, content, headers)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         return json.load(response)
 
@@ -111,7 +112,7 @@ def produce():
         value = framing("avro-value", json.dumps(schema)) + avro(schema, record)
         producer.produce("avro", value, key)
     whole = framing("avro-value", json.dumps(SCHEMA)) + avro(SCHEMA, ORDER)
-    for value in (whole[:-1], b"\0\0\0\x10\0abc", b"{}", whole):
+    for value in (whole[:-1], b"\0\0\0\x10\0abc", b"\0\x80\0\0\0a", b"{}", whole):
         producer.produce("avro", value, key)
 
     money = "shop/money.proto"
@@ -122,6 +123,7 @@ def produce():
     head = framing("proto-value", text, schemaType="PROTOBUF", references=references) + b"\2\2"
     for value in (json_format.ParseDict(MESSAGE, order()).SerializeToString(), b"\x0f", b""):
         producer.produce("proto", head + value)
+    producer.produce("proto", head[:5] + b"\0")
     assert producer.flush(60) == 0
 
 
@@ -152,7 +154,8 @@ def check():
     for message, expected in zip(consume("proto-out", 2), [MESSAGE, {}], strict=True):
         entry, payload = unframed(message.value())
         assert payload[:2] == b"\2\2" and "message Order" in entry["schema"], entry
-        assert order.FromString(payload[2:]) == json_format.ParseDict(expected, order()), payload
+        # A key's bytes choose its partition, so they must be those that Protobuf itself writes.
+        assert payload[2:] == json_format.ParseDict(expected, order()).SerializeToString(), payload
 
     entry, payload = unframed(consume("json-out", 1)[0].value())
     assert json.loads(entry["schema"])["properties"].keys() == json.loads(payload).keys(), entry

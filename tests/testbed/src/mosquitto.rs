@@ -74,13 +74,11 @@ impl Mosquitto {
         wait_for("Mosquitto", || TcpStream::connect(self.secure_address()).ok());
     }
 
-    /// Sets what anonymous clients may do with every topic: `read` or `readwrite`.
+    /// Sets what clients may do with every topic: `read` or `readwrite`.
     pub fn allow(&self, rights: &str) {
-        fs::write(
-            self.path("rights"),
-            format!("topic {rights} #\ntopic read $share/#\nuser gale\ntopic #\n"),
-        )
-        .unwrap();
+        // After a restart, Mosquitto applies no `topic` rule to a session until its client is back.
+        fs::write(self.path("rights"), format!("pattern {rights} #\npattern read $share/#\n"))
+            .unwrap();
         self.signal(libc::SIGHUP);
     }
 

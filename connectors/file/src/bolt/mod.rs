@@ -69,8 +69,8 @@ fn settings(with: &Value, (task, tasks): (u32, u32)) -> (Settings, Options<'_>) 
     let has_fields = crate::path::braced(path).any(|it| ![TASK, NUMBER].contains(&it));
     let partitions = match has_fields || is_bucket(path) || plain != path || format == Format::Avro
     {
-        true => Some(PartitionPath::read(&mut options, &path_of(path, task))),
-        false if options.timezone("timezone").is_some() => {
+        true => Some(PartitionPath::read(&mut options, &path_of(path, task), encoding.zone())),
+        false if options.has("timezone") => {
             options.refuse(
                 "timezone",
                 "`path` has no time in it",

@@ -13,19 +13,17 @@ use crate::spout::listing::is_hidden;
 const NAME_BYTES: usize = 190;
 const PATH_BYTES: usize = 900;
 
-#[derive(Default)]
 pub struct PartitionPath {
     /// The folder before the first field. It is empty or ends in a slash.
     pub root: String,
     /// The rest, without the extensions.
     pub stem: FieldTemplate,
     pub extensions: String,
-    zone: Option<TimeZone>,
+    zone: TimeZone,
 }
 
 impl PartitionPath {
-    pub fn read(options: &mut Options<'_>, path: &str) -> Self {
-        let zone = options.timezone("timezone");
+    pub fn read(options: &mut Options<'_>, path: &str, zone: TimeZone) -> Self {
         let plain = crate::uncompressed(path);
         let dot = plain.rfind('.').filter(|dot| !plain[*dot..].contains(['/', '}']));
         let (stem, extensions) = path.split_at(dot.unwrap_or(plain.len()));
@@ -53,24 +51,17 @@ impl PartitionPath {
 
     /// Appends the tuple's path below the root, without the extensions.
     pub fn render(&self, tuple: (Row<'_>, &[Field]), out: &mut String) -> Result<(), String> {
-        self.stem.render(
-            tuple,
-            self.zone.as_ref().unwrap_or(&TimeZone::UTC),
-            out,
-            |filling, out| {
-                match filling {
-                    // Hive, Spark and DuckDB read this name as null.
-                    Filling::Null if out.ends_with('=') => {
-                        out.push_str("__HIVE_DEFAULT_PARTITION__")
-                    }
-                    Filling::Null => out.push_str("null"),
-                    Filling::Value("") if !out.ends_with('=') => out.push_str("empty"),
-                    Filling::Value(text) => escape(text, out),
-                    Filling::Formatted(text) => out.push_str(&text.replace(':', "%3A")),
-                }
-                Ok(())
-            },
-        )?;
+        self.stem.render(tuple, &self.zone, out, |filling, out| {
+            match filling {
+                // Hive, Spark and DuckDB read this name as null.
+                Filling::Null if out.ends_with('=') => out.push_str("__HIVE_DEFAULT_PARTITION__"),
+                Filling::Null => out.push_str("null"),
+                Filling::Value("") if !out.ends_with('=') => out.push_str("empty"),
+                Filling::Value(text) => escape(text, out),
+                Filling::Formatted(text) => out.push_str(&text.replace(':', "%3A")),
+            }
+            Ok(())
+        })?;
         if out.split('/').any(|it| it.len() > NAME_BYTES)
             || self.root.len() + out.len() > PATH_BYTES
         {

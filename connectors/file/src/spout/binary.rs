@@ -18,17 +18,24 @@ impl FileScan<'_> {
         let after =
             |row: u64| Cursor { repetition: from.repetition, offset: row, line: row as i64 };
         let (mut block, mut first) = (0, 0);
-        while let Some(count) = file.next_block()? {
+        let after_record = |row: u64| {
+            move |error: io::Error| {
+                io::Error::new(error.kind(), format!("{error}, after record {row}"))
+            }
+        };
+        while let Some(count) = file.next_block().map_err(after_record(first))? {
             let is_wanted = |after| after > from && self.stripes.wants(block, after);
             for after in (first + 1..=first + count)
                 .map(after)
                 .take_while(|_| is_wanted(after(first + count)))
             {
                 let (rows, mut unwanted) = (&mut self.event_sender.chunk.rows, Vec::new());
-                let read = file.next_record(
-                    &Origin(&name, after.line),
-                    if is_wanted(after) { rows } else { &mut unwanted },
-                )?;
+                let read = file
+                    .next_record(
+                        &Origin(&name, after.line),
+                        if is_wanted(after) { rows } else { &mut unwanted },
+                    )
+                    .map_err(after_record(after.offset - 1))?;
                 match read {
                     _ if !is_wanted(after) => continue,
                     Ok(()) => self.event_sender.add_row(after.line, after),

@@ -43,7 +43,9 @@ impl<R: BufRead> ContainerReader<R> {
     /// The error is of the kind `UnexpectedEof` whenever more bytes could mend the file.
     pub fn open(mut input: R, decoder: Decoder, limit: Option<u64>) -> io::Result<Self> {
         if exactly(&mut input, 4)? != MAGIC {
-            return Err(io::Error::other("it is not an Avro container file"));
+            return Err(io::Error::other(
+                "it is not an Avro container file, or is compressed as a whole",
+            ));
         }
         let (mut text, mut codec, mut entries) = (String::new(), "null".to_owned(), 0);
         loop {
@@ -87,6 +89,10 @@ impl<R: BufRead> ContainerReader<R> {
 
     /// Moves to the next block, and returns how many records it has.
     pub fn next_block(&mut self) -> io::Result<Option<u64>> {
+        // A count that is too low would otherwise lose records in silence.
+        if self.offset.is_some_and(|it| it < self.block.len()) {
+            return Err(damaged());
+        }
         if self.input.fill_buf()?.is_empty() {
             return Ok(None);
         }
@@ -96,6 +102,9 @@ impl<R: BufRead> ContainerReader<R> {
             .filter(|it| *it <= self.limit)
             .ok_or_else(damaged)?;
         (self.block, self.offset) = (sized(&mut self.input, self.limit)?, None);
+        if count == 0 {
+            self.offset = Some(self.decompress().map(|()| 0)?);
+        }
         if exactly(&mut self.input, 16)? == self.marker { Ok(Some(count)) } else { Err(damaged()) }
     }
 

@@ -1,6 +1,6 @@
 //! Parses an Avro schema into a list of nodes that refer to each other by index.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use gale_tuple::{Field, MAX_DEPTH, Type, write};
 use serde_json::{Value as Json, json};
@@ -44,6 +44,8 @@ pub struct AvroSchema {
     pub nodes: Vec<Node>,
     pub root: usize,
     names: HashMap<String, usize>,
+    /// A mistake that Avro's own tools accept until it matters, so that writers' schemas may have it.
+    pub flaw: Option<String>,
 }
 
 impl AvroSchema {
@@ -51,8 +53,8 @@ impl AvroSchema {
     pub fn parse<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Self, String> {
         let mut schema = Self::default();
         for text in texts {
-            let json =
-                serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+            let json = serde_json::from_str(text)
+                .map_err(|error| format!("it is not the JSON of an Avro schema: {error}"))?;
             schema.root = schema.add(&json, "")?;
         }
         Ok(schema)
@@ -156,7 +158,12 @@ impl AvroSchema {
             "enum" => Node::Enum(texts(list("symbols")?)),
             _ => {
                 let members = list("fields")?.iter().map(|field| self.member(field, namespace));
-                Node::Record(members.collect::<Result<_, _>>()?)
+                let (members, mut seen) = (members.collect::<Result<Vec<_>, _>>()?, HashSet::new());
+                if let Some(Member { name, .. }) = members.iter().find(|it| !seen.insert(&it.name))
+                {
+                    return Err(format!("it has two fields named `{name:.100}`"));
+                }
+                Node::Record(members)
             }
         };
         Ok(index)
@@ -166,11 +173,14 @@ impl AvroSchema {
         let name = need(field, "name")?.as_str().ok_or("a `name` is not text")?;
         let node = need(field, "type").and_then(|it| self.add(it, namespace));
         let node = node.map_err(|error| format!("field `{name:.100}`: {error}"))?;
-        // Avro's own tools accept a default that does not fit its type, until it is needed.
+
         let default = field.get("default").and_then(|json| {
             let mut value = Vec::new();
             self.write_default(node, json, &mut value).map(|()| value)
         });
+        if default.is_none() && field.get("default").is_some() {
+            self.flaw.get_or_insert(format!("the default of `{name:.100}` does not fit its type"));
+        }
         let aliases = field["aliases"].as_array().map_or(Vec::new(), |it| texts(it));
         Ok(Member { name: name.into(), node, aliases, default })
     }

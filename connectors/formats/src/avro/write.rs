@@ -2,6 +2,7 @@
 
 use gale_operator::{suggest, time};
 use gale_tuple::{Reader, Token, Type};
+use jiff::tz::{Offset, TimeZone};
 use num_bigint::BigInt;
 
 use super::schema::{AvroSchema, Node};
@@ -14,21 +15,28 @@ impl AvroSchema {
         &self,
         members: &[Member],
         value_of: impl Fn(usize) -> Option<&'a [u8]>,
+        zone: &TimeZone,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         members.iter().enumerate().try_for_each(|(index, member)| {
             let value = value_of(index).or(member.default.as_deref()).unwrap_or(b"\xc0");
-            self.write(member.node, value, out)
+            self.write(member.node, value, zone, out)
                 .map_err(|error| format!("field `{}`: {error}", member.name))
         })
     }
 
     /// Appends one value, or a part of it on an error.
-    pub(crate) fn write(&self, node: usize, value: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+    pub(crate) fn write(
+        &self,
+        node: usize,
+        value: &[u8],
+        zone: &TimeZone,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         let mut reader = Reader::new(value);
         match (&self.nodes[node], reader.token().map_err(cause)?) {
             (Node::Union(branches), token) => {
-                return self.write_union(branches, (token, value), out);
+                return self.write_union(branches, (token, value), zone, out);
             }
             (Node::Null, Token::Null) => {}
             (_, Token::Null) => return Err("it is null, which the schema does not allow".into()),
@@ -59,8 +67,13 @@ impl AvroSchema {
                     out,
                 );
             }
-            (Node::Time { nanos, .. }, Token::Time(at)) => {
-                let count = (i128::from(at.0) * 1000).div_euclid((*nanos).into());
+            (Node::Time { nanos, is_local }, Token::Time(at)) => {
+                let micros = if *is_local {
+                    time::from_civil_at(time::to_civil(at.0, zone).1, Offset::UTC)
+                } else {
+                    at.0
+                };
+                let count = (i128::from(micros) * 1000).div_euclid((*nanos).into());
                 put_signed(count.try_into().map_err(|_| "the time is out of range")?, out);
             }
             (Node::Decimal { precision, scale, size }, token) => {
@@ -92,7 +105,7 @@ impl AvroSchema {
             }
             (Node::Record(members), Token::Map(count)) => {
                 let values = values_by_member(members, reader, count)?;
-                self.write_record(members, |index| values[index], out)?;
+                self.write_record(members, |index| values[index], zone, out)?;
             }
             (Node::Array(item), Token::List(count)) | (Node::Map(item), Token::Map(count)) => {
                 if count > 0 {
@@ -102,7 +115,7 @@ impl AvroSchema {
                     if matches!(self.nodes[node], Node::Map(_)) {
                         put_sized(reader.read::<&str>().map_err(cause)?.as_bytes(), out);
                     }
-                    self.write(*item, reader.skip().map_err(cause)?, out)?;
+                    self.write(*item, reader.skip().map_err(cause)?, zone, out)?;
                 }
                 out.push(0);
             }
@@ -116,6 +129,7 @@ impl AvroSchema {
         &self,
         branches: &[usize],
         (token, value): (Token<'_>, &[u8]),
+        zone: &TimeZone,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         let is_own = |node: usize| match &self.nodes[node] {
@@ -130,7 +144,7 @@ impl AvroSchema {
                 branches.iter().enumerate().filter(|it| is_own(*it.1) == wants_own)
             {
                 put_signed(index as i64, out);
-                let Err(error) = self.write(branch, value, out) else { return Ok(()) };
+                let Err(error) = self.write(branch, value, zone, out) else { return Ok(()) };
                 out.truncate(start);
                 if self.nodes[branch] != Node::Null {
                     first_error.get_or_insert(error);

@@ -102,13 +102,13 @@ impl Decoder {
         let framing = &message[..message.len() - rest.len()];
         let index =
             self.schemas.readers.iter().position(|it| it.0 == framing).unwrap_or_else(|| {
-                let name = id
-                    .map_or("its schema".into(), |id| format!("its schema, which has the id {id}"));
+                let name =
+                    id.map_or("its schema".into(), |id| format!("the schema that has the id {id}"));
                 let reader = self.schema_of(id, &indexes).and_then(|schema| self.reader_of(schema));
                 reader
                     .iter()
                     .flat_map(|it| &it.notes)
-                    .for_each(|note| tracing::warn!("a message and {name}: {note}"));
+                    .for_each(|note| tracing::warn!("{name}: {note}"));
                 self.schemas.readers.truncate(SCHEMAS);
                 self.schemas
                     .readers
@@ -120,20 +120,23 @@ impl Decoder {
     }
 
     fn schema_of(&self, id: Option<u32>, indexes: &[usize]) -> Result<Schema, String> {
-        let Some(files) = id.and_then(|id| self.schemas.registered.get(&id)) else {
-            return self.schema.clone().ok_or_else(|| "there is none".into());
-        };
-        let written =
-            Schema::registered(self.format, files.as_ref().map_err(Clone::clone)?, indexes)?;
-        // Protobuf matches fields by number, so a field that has been renamed is still found.
+        let registered = id
+            .and_then(|id| self.schemas.registered.get(&id))
+            .map(|it| it.as_deref().map_err(Clone::clone));
+        // Protobuf matches fields by number, so the decoder's own schema finds a field that has been
+        // renamed. It would also find fields in a message of quite another type.
         #[cfg(feature = "protobuf")]
-        if let Some(own @ Schema { layout: crate::schema::Layout::Protobuf(one), .. }) =
+        if let Some(own @ Schema { layout: crate::schema::Layout::Protobuf(layout), .. }) =
             &self.schema
-            && let crate::schema::Layout::Protobuf(other) = &written.layout
-            && one.descriptor.full_name() == other.descriptor.full_name()
         {
+            if id.is_some() {
+                layout.check_type(registered.transpose()?, indexes)?;
+            }
             return Ok(own.clone());
         }
-        Ok(written)
+        match registered {
+            Some(files) => Schema::registered(self.format, files?, indexes),
+            None => self.schema.clone().ok_or_else(|| "there is none".into()),
+        }
     }
 }

@@ -23,6 +23,8 @@ pub struct Decoding {
     times: TimeOptions,
     framing: ConfluentFraming,
     schema: Option<Schema>,
+    /// Whether the option `schema` has been refused, which leaves the fields unknown.
+    has_bad_schema: bool,
 }
 
 impl Decoding {
@@ -57,6 +59,7 @@ impl Decoding {
             times,
             framing: ConfluentFraming::Unknown,
             schema: None,
+            has_bad_schema: false,
         }
     }
 
@@ -72,7 +75,8 @@ impl Decoding {
     /// Like `with_schema`, for a file, which holds the schema that it was written with.
     pub fn with_optional_schema(self, options: &mut Options<'_>) -> Self {
         let schema = Schema::read(options, self.format, ["schema", "message"]);
-        Self { schema: schema.filter(|_| self.format.is_binary()), ..self }
+        let has_bad_schema = schema.is_none() && options.has("schema");
+        Self { has_bad_schema, schema: schema.filter(|_| self.format.is_binary()), ..self }
     }
 
     /// A decoder whose one field is a whole key, if the option `key_format` is given.
@@ -103,6 +107,7 @@ impl Decoding {
             times,
             framing,
             schema: None,
+            has_bad_schema: false,
         }
     }
 
@@ -163,7 +168,7 @@ impl Decoding {
     fn usual_fields(&self) -> Result<Vec<Field>, Problem> {
         let picks_record = self.picks.iter().any(|(_, it)| matches!(it, Source::Record(_)));
         let mut names = match self.csv.as_ref().and_then(|csv| csv.given.clone()) {
-            _ if picks_record => Vec::new(),
+            _ if picks_record || self.has_bad_schema => Vec::new(),
             Some(given) => given,
             None if self.format == Format::Lines => vec!["line".into()],
             None if let Some(schema) = &self.schema => schema.field_names(),

@@ -42,6 +42,8 @@ pub struct Tag {
     /// The index of the first member of the `oneof` that this one is in.
     pub oneof: Option<usize>,
     pub is_required: bool,
+    /// Whether a zero is left off the wire, since a reader cannot tell it from no value.
+    pub omits_zero: bool,
 }
 
 /// What a message stands for. All but the first are among Google's well-known types.
@@ -135,6 +137,23 @@ impl ProtobufSchema {
         self.descriptor.path().iter().skip(1).step_by(2).copied().collect()
     }
 
+    /// Fails unless the indexes lead to a message of this one's name, in these files or else in its own.
+    pub fn check_type(
+        &self,
+        files: Option<&[SchemaFile]>,
+        indexes: &[usize],
+    ) -> Result<(), String> {
+        let file = files.map_or_else(|| Ok(self.descriptor.parent_file()), compile)?;
+        match message_at(&file, indexes)? {
+            found if found.name() == self.descriptor.name() => Ok(()),
+            found => Err(format!(
+                "it is a `{}`, and not a `{}`",
+                found.full_name(),
+                self.descriptor.full_name()
+            )),
+        }
+    }
+
     pub fn holds(&self, node: usize) -> Type {
         match &self.nodes[node] {
             Node::Scalar(Kind::Double | Kind::Float) => Type::Float,
@@ -200,7 +219,12 @@ impl ProtobufSchema {
             let oneof = first.and_then(|first| numbers.iter().position(|it| *it == first.number()));
             let is_required = field.cardinality() == Cardinality::Required;
             message.by_number.push((field.number(), message.tags.len()));
-            message.tags.push(Tag { number: field.number(), oneof, is_required });
+            message.tags.push(Tag {
+                number: field.number(),
+                oneof,
+                is_required,
+                omits_zero: !field.supports_presence() && !field.is_list() && !field.is_map(),
+            });
             let default = default(&field).filter(|_| !is_required);
             message.members.push(Member {
                 name: field.name().into(),

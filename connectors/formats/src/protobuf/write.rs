@@ -31,7 +31,8 @@ fn put_tag(number: u32, wire_type: u64, out: &mut Vec<u8>) {
 
 impl ProtobufSchema {
     /// Appends a message's fields. `value_of` gives the value of the member with an index, if there
-    /// is one. A null is left out.
+    /// is one. A null is left out. The bytes are those that Protobuf's own libraries write,
+    /// because a key's bytes choose its partition.
     pub fn write_record<'a>(
         &self,
         message: &Message,
@@ -39,7 +40,8 @@ impl ProtobufSchema {
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         let value_of = |index| value_of(index).filter(|it| *it != NULL);
-        for (index, (member, tag)) in message.members.iter().zip(&message.tags).enumerate() {
+        for &(_, index) in &message.by_number {
+            let (member, tag, start) = (&message.members[index], &message.tags[index], out.len());
             let is_rival = |other: &usize| {
                 message.tags[*other].oneof == tag.oneof && value_of(*other).is_some()
             };
@@ -56,6 +58,13 @@ impl ProtobufSchema {
                 (Some(value), None) => self.write_field(member.node, tag.number, value, out),
             };
             written.map_err(|error| format!("field `{}`: {error}", member.name))?;
+            let mut field = &out[start..];
+            if tag.omits_zero
+                && binary::varint(&mut field).is_ok()
+                && field.iter().all(|it| *it == 0)
+            {
+                out.truncate(start);
+            }
         }
         Ok(())
     }
@@ -104,7 +113,10 @@ impl ProtobufSchema {
         let mut key = Vec::new();
         match (self.holds(node), text) {
             (Type::Bool, "true" | "false") => write::bool(&mut key, text == "true"),
-            (Type::Int, _) => crate::numeral::write(text, Type::Decimal, &mut key)?,
+            (Type::Int, _) if let Ok(int) = text.parse::<i128>() => {
+                write::decimal(&mut key, &int.to_string())
+            }
+            (Type::Int, _) => return Err(format!("its key `{text:.100}` is not an int")),
             _ => write::str(&mut key, text),
         }
         Ok(key)
@@ -164,13 +176,13 @@ impl ProtobufSchema {
                     for (number, part) in
                         [(1, at.0.div_euclid(1_000_000)), (2, at.0.rem_euclid(1_000_000) * 1000)]
                     {
-                        put_tag(number, VARINT, out);
-                        put_varint(part.cast_unsigned(), out);
+                        if part != 0 {
+                            put_tag(number, VARINT, out);
+                            put_varint(part.cast_unsigned(), out);
+                        }
                     }
                 }
-                (Meaning::Wrapper, _) => {
-                    self.write_field(message.members[0].node, 1, value, out)?
-                }
+                (Meaning::Wrapper, _) => self.write_record(message, |_| Some(value), out)?,
                 (Meaning::Choice, _) => {
                     let (index, value) = match token {
                         Token::Null => (0, &[0][..]),

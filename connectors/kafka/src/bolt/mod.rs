@@ -99,7 +99,7 @@ fn settings(
     let key_fields = key.as_ref().map_or(&[][..], |it| &it.fields);
     let spare = key_fields.iter().map(|it| &**it).chain(parts.into_iter().flatten());
     let encoding = encoding.with_schema(&mut options).with_spare_fields(spare);
-    match (Encoding::of_keys(&mut options, key_fields), &mut key) {
+    match (encoding.of_keys(&mut options, key_fields), &mut key) {
         (Some(_), None) => {
             options.refuse("key_format", "the messages have no key", "name its fields under `key`")
         }

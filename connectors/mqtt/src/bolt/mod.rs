@@ -99,6 +99,7 @@ impl Kind for MqttBoltKind {
         let publisher = Publisher::new(broker.open(gate).await?, id, retains, has_many_topics);
         let sink = MqttSink {
             topic,
+            zone: encoding.zone(),
             inputs: setup.inputs.clone(),
             writer: encoding.writer(&setup.inputs),
             publisher: MqttCommitter(Arc::new(Mutex::new(publisher))),
@@ -110,6 +111,7 @@ impl Kind for MqttBoltKind {
 
 struct MqttSink {
     topic: FieldTemplate,
+    zone: TimeZone,
     inputs: Vec<Input>,
     writer: Box<dyn Writer>,
     publisher: MqttCommitter,
@@ -135,7 +137,7 @@ impl Sink for MqttSink {
         payload.clear();
         self.topic.render(
             (row, &self.inputs[input].fields),
-            &TimeZone::UTC,
+            &self.zone,
             topic,
             |filling, topic| {
                 match filling {

@@ -62,8 +62,8 @@ const (
 	Response = iota
 	Refused
 	Unanswered
-	Started
-	Ended
+	RequestStarted
+	RequestEnded
 )
 
 // The messages about requests that are under way together.
