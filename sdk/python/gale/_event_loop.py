@@ -74,9 +74,9 @@ def blocking(method: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., A
 
 async def response_to(network: http._Network, request: http.Request) -> http.Response:
     number = network.start(request)
-    _responses[number] = future = asyncio.get_running_loop().create_future()
+    _responses[number] = asyncio.get_running_loop().create_future()
     try:
-        return await future
+        return await _responses[number]
     finally:
         if _responses.pop(number, None) is not None:
             network.cancel(number)

@@ -57,3 +57,31 @@ fn parquet_appears_while_the_topology_runs_and_its_types_are_those_of_all_its_ro
         assert_eq!(read(), [json!({ "n": 1 }), json!({ "n": second })]);
     }
 }
+
+#[cfg(feature = "parquet")]
+#[test]
+fn rows_that_wait_for_their_parquet_file_are_not_forgotten_when_the_path_changes_after_a_crash() {
+    let topology = |path: &str, follows: bool| {
+        let spout = format!("with: {{ path: in.txt, follow: {follows} }}");
+        copier(&spout, &format!("path: {path}, roll_every: 1h"))
+            .replace("name: copy", "name: copy\nguarantee: exactly-once\ncheckpoint_interval: 20ms")
+    };
+    let scratch = Scratch::with_topology(&topology("a.parquet", true));
+    scratch.write("in.txt", "one\n");
+    let run = scratch.start(&["run", "--data-dir=state"]);
+    scratch.wait_for(".a-000000.parquet.0.jsonl", "one");
+    // Later checkpoints have no new rows.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    drop(run);
+
+    scratch.write("in.txt", "one\ntwo\n");
+    scratch.write("topology.yaml", topology("b.jsonl", false));
+    scratch
+        .run(&["--data-dir=state"])
+        .with_code(1)
+        .said("staged for another kind of `path` or `format`");
+    scratch.write("topology.yaml", topology("b.parquet", false));
+    scratch.run(&["--data-dir=state"]).ok();
+    let found = super::duckdb(&scratch, "SELECT line FROM '?-*.parquet' ORDER BY line");
+    assert_eq!(found, ["one", "two"].map(|line| serde_json::json!({ "line": line })));
+}

@@ -139,7 +139,7 @@ fn a_busy_server_is_waited_for_and_only_a_tuple_that_fails_alone_is_blamed() {
     let causes = [
         "failed 2 times while other requests worked",
         "has nothing for id=\"absent\"",
-        "<html>",
+        "bad JSON: expected value at column 1; 127",
         "no such field",
     ];
     assert!(
@@ -152,4 +152,18 @@ fn a_busy_server_is_waited_for_and_only_a_tuple_that_fails_alone_is_blamed() {
         ("401 Unauthorized", String::new())
     });
     ended.with_code(1).said("answered 401 Unauthorized; check `url`");
+}
+
+/// Nothing else is ever asked here, so nothing can show that the server is sound.
+#[test]
+fn a_first_request_that_always_fails_does_not_stop_the_stream() {
+    let (scratch, seen, ended) =
+        look_up(&["poison".into()], ("exactly-once", "fields: [a], attempts: 2"), |_, _, _| {
+            ("500 Internal Server Error", String::new())
+        });
+    ended.ok();
+    assert!(
+        seen.len() == 4
+            && scratch.column("letters.jsonl", "error")[0].contains("the task's first request")
+    );
 }

@@ -108,6 +108,8 @@ fn settings(with: &Value, (task, tasks): (u32, u32)) -> (Settings, Options<'_>) 
     let mut refuse = |message: &str, help| options.refuse("path", message, help);
     if plain != path && format.is_binary() {
         refuse("this format is compressed within the file", "name it without that ending");
+    } else if [".bz2", ".xz", ".lz4", ".zip"].iter().any(|it| path.to_lowercase().ends_with(it)) {
+        refuse("`file` does not compress in that way", "end the name with `.gz` or `.zst`");
     } else if format == Format::Json && with.get("format").is_none() {
         refuse(
             "`file` writes an object on each line, and no JSON array",
@@ -136,6 +138,15 @@ fn settings(with: &Value, (task, tasks): (u32, u32)) -> (Settings, Options<'_>) 
     }
     let path = if rolls { numbered(path) } else { path.into() };
     (Settings { path, format, encoding, has_header, if_exists, rolling, s3, partitions }, options)
+}
+
+/// A checkpoint has a checksum, so staged output that cannot be read is not damaged.
+fn staged_for_another_kind() -> Fault {
+    Fault::Fatal(
+        "its checkpoint has output that was staged for another kind of `path` or `format`\n  \
+         help: run it as it was until it has stopped cleanly, and then change it"
+            .into(),
+    )
 }
 
 /// `out.jsonl` becomes `out-{n}.jsonl`.

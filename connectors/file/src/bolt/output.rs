@@ -223,9 +223,8 @@ impl Destination for OutputFile {
         let row = Row(staged);
         let parts =
             (|| Ok((row.get::<&str>(0)?, row.get::<Option<u64>>(1)?, row.get::<&[u8]>(2)?)))();
-        let (name, offset, text) = parts.map_err(|error: gale_tuple::DecodeError| {
-            Fault::Fatal(format!("its staged output is damaged: {error}"))
-        })?;
+        let (name, offset, text) =
+            parts.map_err(|_: gale_tuple::DecodeError| super::staged_for_another_kind())?;
         let is_same_file = || {
             fs::canonicalize(name)
                 .is_ok_and(|it| fs::canonicalize(self.full_name()).is_ok_and(|own| it == own))

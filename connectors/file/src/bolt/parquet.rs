@@ -145,6 +145,9 @@ fn earlier(gate: &Gate, name: &str) -> io::Result<Option<File>> {
 }
 
 impl Part for ParquetFile {
+    fn hides_rows(&self) -> bool {
+        true
+    }
     fn append(&mut self, text: &[u8]) -> Result<u64, Fault> {
         let (absorbed, lines) = self.open()?;
         Ok(*absorbed + lines.append(text)?)

@@ -14,7 +14,7 @@ use super::partition_path::PartitionPath;
 use super::whole_files::{Piece, Staging};
 use crate::store::{S3Options, Store, off_thread};
 
-/// A piece has its `root`, `name`, `extensions`, `format`, `header` and `fields`. Under `files` it
+/// A piece has its `root`, `server`, `name`, `extensions`, `format`, `header` and `fields`. Under `files` it
 /// has each partition's path, number of records and records.
 const KIND: &str = "gale.files";
 const VERSION: i64 = 1;
@@ -87,6 +87,7 @@ impl Staging for Partitions {
         Piece(Value::map([
             (KIND, VERSION.into()),
             ("root", self.path.root.as_str().into()),
+            ("server", self.committer.store.server().into()),
             ("name", name.into()),
             ("extensions", self.path.extensions.as_str().into()),
             ("format", self.format.name().into()),
@@ -113,10 +114,8 @@ impl Committer for PartitionCommitter {
 
     async fn commit(&mut self, staged: Bytes) -> Result<Refusals, Fault> {
         let piece = std::sync::Arc::new(Piece::decode(&staged, KIND, VERSION)?);
-        let store = &match piece.text("root")? {
-            root if root == self.store.root() => self.store.clone(),
-            root => Store::open(root, &self.s3, &self.gate).await?,
-        };
+        let other = piece.other_store(&self.store, (&self.s3, &self.gate)).await?;
+        let store = other.as_ref().unwrap_or(&self.store);
         let count = piece.0.get("files").and_then(Value::as_list).ok_or_else(Piece::damaged)?.len();
         let write = |index| {
             let piece = piece.clone();

@@ -40,6 +40,11 @@ pub trait Part: Send {
     /// Finishes the file, so that other programs can read it.
     fn close(&mut self) -> Result<(), Fault>;
 
+    /// Whether other programs cannot read what has been appended until it is published or closed.
+    fn hides_rows(&self) -> bool {
+        false
+    }
+
     /// Lets other programs read what the file has so far. More may be appended afterwards.
     fn publish(&mut self) -> Result<(), Fault> {
         Ok(())
@@ -361,7 +366,9 @@ impl Destination for Parts {
     /// text. This is a stored format.
     fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
         let (name, mut staged) = (self.full_name(), Vec::with_capacity(text.len() + 256));
-        for (number, offset, text) in self.assign_to_parts(&text) {
+        let reminder =
+            self.next.filter(|_| text.is_empty()).map(|(number, offset)| (number, offset, &[][..]));
+        for (number, offset, text) in self.assign_to_parts(&text).into_iter().chain(reminder) {
             (&name, number as i64, offset as i64, text).encode_row(&mut staged);
         }
         staged
@@ -378,9 +385,12 @@ impl Destination for Parts {
                     row.get::<&[u8]>(3)?,
                 ))
             });
-            let (name, number, offset, text) = slice
-                .map_err(|error| Fault::Fatal(format!("its staged output is damaged: {error}")))?;
+            let (name, number, offset, text) =
+                slice.map_err(|_| super::staged_for_another_kind())?;
             if name != self.full_name() {
+                if Path::new(name).extension() != Path::new(&self.template).extension() {
+                    return Err(super::staged_for_another_kind());
+                }
                 self.commit_for_another(name, number, offset, text)?;
             } else if number >= self.number()? {
                 self.roll_to(number)?.put(offset, text)?;
@@ -391,6 +401,10 @@ impl Destination for Parts {
             }
         }
         self.publish_if_due()
+    }
+
+    fn hides_rows(&self) -> bool {
+        self.since.is_some() && self.part.as_ref().is_some_and(|it| it.hides_rows())
     }
 
     fn due(&self) -> Option<Instant> {

@@ -1,7 +1,7 @@
 //! The bolt behind `file` and `console`. It encodes tuples as text, and writes or stages the text.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -35,6 +35,12 @@ pub trait Destination: Send + 'static {
         self.write(staged)
     }
 
+    /// Whether some committed text cannot be read yet. Each checkpoint then gets a committable, even
+    /// one with no text, so that a task which restores it with another path knows of that text.
+    fn hides_rows(&self) -> bool {
+        false
+    }
+
     /// When the destination next wants `on_due` to be called, even if no text comes.
     fn due(&self) -> Option<Instant> {
         None
@@ -57,6 +63,8 @@ pub struct TextSink<D> {
     shared: Arc<Shared<D>>,
     /// Present if text is kept back for a commit.
     staged: Option<Vec<u8>>,
+    /// Whether the last flush has come, after which the destination is closed.
+    is_ending: bool,
 }
 
 /// What a bolt and its committer both use, in turns.
@@ -64,6 +72,7 @@ struct Shared<D> {
     destination: Mutex<D>,
     /// How many committables have been taken and not yet committed.
     uncommitted: AtomicUsize,
+    hides_rows: AtomicBool,
 }
 
 struct TextCommitter<D>(Arc<Shared<D>>);
@@ -78,20 +87,27 @@ impl<D: Destination> Shared<D> {
         work: impl FnOnce(&mut D) -> Result<(), Fault> + Send + 'static,
     ) -> Result<(), Fault> {
         let shared = Arc::clone(self);
-        let work = move || work(&mut shared.lock());
+        let work = move || {
+            let mut destination = shared.lock();
+            work(&mut destination)
+                .inspect(|()| shared.hides_rows.store(destination.hides_rows(), Relaxed))
+        };
         tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Fatal(error.to_string()))?
     }
 }
 
 impl<D: Destination> TextSink<D> {
     pub fn new(writer: Box<dyn Writer>, destination: D, stages: bool) -> Self {
-        let shared =
-            Arc::new(Shared { destination: Mutex::new(destination), uncommitted: 0.into() });
-        Self { writer, shared, staged: stages.then(Vec::new) }
+        let shared = Arc::new(Shared {
+            destination: Mutex::new(destination),
+            uncommitted: 0.into(),
+            hides_rows: false.into(),
+        });
+        Self { writer, shared, staged: stages.then(Vec::new), is_ending: false }
     }
 
     fn is_committed(&self) -> bool {
-        self.shared.uncommitted.load(Relaxed) == 0 && self.staged_bytes() == 0
+        self.shared.uncommitted.load(Relaxed) == 0 && self.staged.as_ref().is_none_or(Vec::is_empty)
     }
 }
 
@@ -103,6 +119,7 @@ impl<D: Destination> Bolt for TextSink<D> {
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let mut text = Vec::with_capacity(inputs.rows.len() * 2);
+        self.is_ending = false;
         self.writer.prepare(inputs);
         for (id, input, row) in inputs.iter() {
             let start = text.len();
@@ -123,6 +140,7 @@ impl<D: Destination> Bolt for TextSink<D> {
     }
 
     async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.is_ending = true;
         self.flush(out).await?;
         if self.is_committed() { self.shared.off_thread(D::close).await } else { Ok(()) }
     }
@@ -157,7 +175,10 @@ impl<D: Destination> Bolt for TextSink<D> {
 /// The bolt waits for commits, because a committable names the offset at which the file will then end.
 impl<D: Destination> SinkWriter for TextSink<D> {
     fn staged_bytes(&self) -> usize {
-        self.staged.as_ref().map_or(0, Vec::len)
+        let reminder = !self.is_ending
+            && self.shared.hides_rows.load(Relaxed)
+            && self.shared.uncommitted.load(Relaxed) == 0;
+        self.staged.as_ref().map_or(0, |text| text.len().max(reminder.into()))
     }
 
     fn take_staged(&mut self) -> Vec<u8> {

@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gale_connector::sink::unique_name;
-use gale_operator::{Bolt, Committer, Fault, Inputs, Output, SinkWriter, Stamp, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Gate, Inputs, Output, SinkWriter, Stamp, async_trait};
 use gale_tuple::abi::{Action, InputId};
 use gale_tuple::{Encode, Field, Reader, Row, Time, Type, Value};
 use tokio::time::{Instant, sleep_until};
+
+use crate::store::{S3Options, Store};
 
 /// A bolt that does not stage writes once it holds this many inputs, which is half of what a spout
 /// task may have open. It also writes at this many bytes, or when it has held an input this long.
@@ -49,11 +51,7 @@ impl Piece {
         match piece.get(kind).and_then(Value::as_int) {
             Some(found) if found == version => Ok(Self(piece)),
             Some(_) => Err(Fault::Fatal("its staged output is from a later release".into())),
-            None => Err(Fault::Fatal(
-                "its checkpoint has output that was staged for another kind of `path` or `format`\n  \
-                 help: run it as it was until it has stopped cleanly, and then change it"
-                    .into(),
-            )),
+            None => Err(super::staged_for_another_kind()),
         }
     }
 
@@ -63,6 +61,28 @@ impl Piece {
 
     pub fn text(&self, key: &str) -> Result<&str, Fault> {
         self.0.get(key).and_then(Value::as_str).ok_or_else(Self::damaged)
+    }
+
+    /// The store that the piece was staged for, if that is not `own` since `path` has been changed.
+    pub async fn other_store(
+        &self,
+        own: &Store,
+        (s3, gate): (&S3Options, &Gate),
+    ) -> Result<Option<Store>, Fault> {
+        let root = self.text("root")?;
+        if root == own.root() {
+            return Ok(None);
+        }
+        // The present options lead to the bucket, and must not lead to another server's of that name.
+        let server = self.text("server").ok();
+        match Store::open(root, s3, gate).await {
+            Ok(store) if store.server().as_deref() == server => {
+                tracing::info!("output that was staged before `path` was changed goes to {root}");
+                Ok(Some(store))
+            }
+            Err(fault) if server.is_none() => Err(fault),
+            _ => Err(super::staged_for_another_kind()),
+        }
     }
 
     pub fn save_fields(fields: &[Field]) -> Value {

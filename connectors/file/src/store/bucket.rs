@@ -22,7 +22,7 @@ pub struct Bucket {
     client: Arc<AmazonS3>,
     pub root: Arc<str>,
     prefix: Arc<str>,
-    host: Hosts,
+    pub host: Hosts,
     /// Until a request has worked, a refusal is taken for a mistake in the topology.
     has_worked: Arc<AtomicBool>,
 }

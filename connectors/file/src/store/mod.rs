@@ -45,6 +45,10 @@ impl Store {
         }
     }
 
+    pub fn server(&self) -> Option<String> {
+        if let Self::Bucket(bucket) = self { Some(bucket.host.to_string()) } else { None }
+    }
+
     /// Writes a file unless there is one of that name, and returns whether it did.
     pub async fn put_new(&self, name: &str, bytes: Bytes) -> Result<bool, Fault> {
         match self {

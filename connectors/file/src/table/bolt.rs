@@ -204,6 +204,7 @@ impl Staging for TableStaging {
             (KIND, VERSION.into()),
             ("root", self.shared.log.store.root().into()),
             ("file", format!("{}/part-{name}.parquet", crate::today()).into()),
+            ("server", self.shared.log.store.server().into()),
             ("name", name.into()),
             ("after", self.shared.next_version().cast_signed().into()),
             ("fields", Piece::save_fields(&self.shared.columns.0)),

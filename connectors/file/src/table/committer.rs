@@ -18,9 +18,9 @@ use super::entry::{self, Entry, State};
 use super::log::{Head, Log, now};
 use super::upkeep::Upkeep;
 use crate::bolt::whole_files::Piece;
-use crate::store::{S3Options, Store, off_thread};
+use crate::store::{S3Options, off_thread};
 
-/// A piece has its table's `root`, its `name`, and a version that its entry cannot come before under
+/// A piece has its table's `root` and `server`, its `name`, and a version that its entry cannot come before under
 /// `after`. It has its `file`, that file's `fields`, `decimal_scale`, `count`, `lines` and `ranges`
 /// of times, and the writer's `key`, `task`, `tasks`, `watermark` and `untimed` columns.
 pub const KIND: &str = "gale.table";
@@ -82,13 +82,12 @@ impl Committer for TableCommitter {
         self.prepare_to_commit().await?;
         let (piece, Shared { log, head, access: (s3, gate), next_version, .. }) =
             (Piece::decode(&staged, KIND, VERSION)?, &*self.0);
-        if piece.text("root")? == log.store.root() {
+        if let Some(store) = piece.other_store(&log.store, (s3, gate)).await? {
+            commit(&Log { store }, &mut None, piece).await?;
+        } else {
             let mut head = head.lock().await;
             commit(log, &mut head, piece).await?;
             next_version.store(head.as_ref().map_or(0, |it| it.version + 1), Relaxed);
-        } else {
-            let log = Log { store: Store::open(piece.text("root")?, s3, gate).await? };
-            commit(&log, &mut None, piece).await?;
         }
         Ok(Refusals::default())
     }
@@ -110,7 +109,7 @@ fn state_after(
         Some(_) => return Err(log.fatal("another program has made it, or has changed its columns or its protocol; write to a new folder")),
     };
     state.add_columns(fields, scale).map_err(|why| {
-        log.fatal(format!("{why}\n  help: give the field another name, or write to a new folder"))
+        log.fatal(format!("{why}\n  help: write as the table has it, give the field another name, or write to a new folder"))
     })?;
     Ok(state)
 }
@@ -124,6 +123,9 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
         let known = log.confirmed(head.take()).await?;
         let mut state = state_after(log, known.as_ref(), (&fields, scale))?;
         let version = known.as_ref().map_or(0, |it| it.version + 1);
+        if known.is_none() && unchecked > 0 {
+            tracing::warn!("the table {} has been deleted, and is begun again", log.store.root());
+        }
         for earlier in unchecked.max(state.first)..version {
             if log
                 .known_entry(earlier)

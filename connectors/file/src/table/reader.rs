@@ -220,6 +220,16 @@ impl Reader {
         ))
     }
 
+    async fn missing(&self, file: &str, version: u64) -> Fault {
+        match self.log.head().await {
+            Ok(Some(head)) if head.state.as_ref().is_none_or(|it| it.first <= version) => self.log.fatal(format!(
+                "another program has deleted its file {file}, as `VACUUM` does\n  help: only rows that were written \
+                 later can be read as a stream; start afresh, with a later `start`"
+            )),
+            _ => self.expired(version),
+        }
+    }
+
     async fn read_entry(&self, entry: &Entry, cursors: [Cursor; SHARDS]) -> Result<(), Fault> {
         if let Some(why) = entry.obstacle() {
             return Err(self.log.fatal(format!("at entry {} of its log, {why}", entry.version)));
@@ -235,7 +245,8 @@ impl Reader {
             })?;
             let file = loop {
                 if let Some(file) = self.attempt(self.log.store.file(&name).await).await? {
-                    break file.ok_or_else(|| self.expired(at.entry))?;
+                    let Some(file) = file else { return Err(self.missing(&name, at.entry).await) };
+                    break file;
                 }
             };
             let (reader, key) = (self.clone(), Vec::from_iter(key.iter().map(Field::any)));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{RequestBuilder, Url};
 
 /// A word is masked if it shares this many consecutive letters and digits with a secret.
@@ -21,7 +21,10 @@ impl Secrets {
         // The request is built as for sending, to get the header that a password in the URL
         // becomes.
         let sent = request.build();
-        let values = sent.iter().flat_map(|sent| sent.headers()).filter(|it| it.0 != CONTENT_TYPE);
+        let values = sent
+            .iter()
+            .flat_map(|sent| sent.headers())
+            .filter(|it| it.0 != CONTENT_TYPE && it.0 != ACCEPT);
         let mut parts: Vec<String> =
             values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into()).collect();
         parts.extend(url.query_pairs().map(|(_, value)| value.into_owned()));

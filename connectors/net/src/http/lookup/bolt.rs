@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
 use super::cache::Cache;
-use super::service::{Answer, Call, Service};
+use super::service::{Answer, Call, Failure, Service};
 use super::template::{Request, RequestTemplate};
 
 /// Behind one slow request, at most this many tuples wait, with this many bytes of rows and
@@ -95,7 +95,7 @@ impl HttpLookupBolt {
             }
             Ok(None) => {
                 let call = Call::default();
-                call.answer.set(Answer::Missing).ok();
+                call.answer.set(Answer::Missing(None)).ok();
                 (Arc::new(call), None)
             }
             Ok(Some(request)) => match self.cache.as_mut().and_then(|it| it.get(&request)) {
@@ -150,16 +150,15 @@ impl HttpLookupBolt {
             let rejection = match (answer, self.missing) {
                 (Answer::Fatal(cause), _) => return Err(Fault::Fatal(cause.clone())),
                 (Answer::Refused(cause), _) => Some(cause.clone()),
-                (Answer::Missing, Missing::DeadLetter) => {
-                    let asked = self.template.describe(Row(&row), &self.fields);
-                    Some(format!(
-                        "{} has nothing for {asked}. {}",
-                        self.service.host,
-                        Missing::HELP
-                    ))
+                (Answer::Missing(status), Missing::DeadLetter) => {
+                    let (asked, host) =
+                        (self.template.describe(Row(&row), &self.fields), &self.service.host);
+                    let why = status
+                        .map_or("its URL lacks a value".into(), |it| format!("it answered {it}"));
+                    Some(format!("{host} has nothing for {asked} ({why}). {}", Missing::HELP))
                 }
-                (Answer::Missing, Missing::Drop) => None,
-                (Answer::Missing, Missing::Keep) | (Answer::Found(_), _) => {
+                (Answer::Missing(_), Missing::Drop) => None,
+                (Answer::Missing(_), Missing::Keep) | (Answer::Found(_), _) => {
                     write::list(&mut out.rows, self.fields.len() + self.added);
                     out.rows.extend_from_slice(values(&row));
                     match answer {
@@ -177,14 +176,29 @@ impl HttpLookupBolt {
 
     /// A slow server is back-pressure, so no tuple times out while it waits here.
     fn review(&mut self, out: &mut Output) -> Result<(), Fault> {
-        let now = Instant::now();
+        let (now, failure) = (Instant::now(), self.failure());
         if now >= self.next_review {
             self.next_review = now + REVIEW_INTERVAL;
             let slow = self.window.iter().take_while(|it| now >= it.since + REVIEW_INTERVAL);
             out.extended = slow.map(|it| it.id).collect();
+            // `Retry` would keep out the tuples whose requests can show that the server is sound.
+            if let Some(Failure::Doubtful(cause)) = &failure {
+                out.errors.push(format!("a request is being repeated: {cause}"));
+            }
         }
-        let oldest = self.window.front().filter(|it| !it.call.answer.initialized());
-        oldest.and_then(|it| it.call.trouble(PATIENCE)).map_or(Ok(()), |it| Err(Fault::Retry(it)))
+        if let Some(Failure::Outage(cause)) = failure { Err(Fault::Retry(cause)) } else { Ok(()) }
+    }
+
+    /// How the oldest tuple's request has been failing, if it has for a while.
+    fn failure(&self) -> Option<Failure> {
+        self.window.front().filter(|it| !it.call.answer.initialized())?.call.trouble(PATIENCE)
+    }
+
+    /// Fails if the task, which can take no more tuples, is held up by a request that fails.
+    fn check_stall(&self) -> Result<(), Fault> {
+        self.failure().map_or(Ok(()), |(Failure::Outage(cause) | Failure::Doubtful(cause))| {
+            Err(Fault::Retry(cause))
+        })
     }
 
     /// Waits for the oldest tuple's answer, or for the next review.
@@ -212,6 +226,7 @@ impl Bolt for HttpLookupBolt {
             }
             out.taken = Some(index);
             if index == 0 && out.actions.is_empty() && out.extended.is_empty() {
+                self.check_stall()?;
                 tokio::select! {
                     () = self.progress() => {}
                     _ = self.places.acquire(), if !self.is_window_full() => {}
@@ -233,6 +248,7 @@ impl Bolt for HttpLookupBolt {
     async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.emit(out)?;
         while !self.window.is_empty() && !out.is_full() {
+            self.check_stall()?;
             self.progress().await;
             self.emit(out)?;
         }

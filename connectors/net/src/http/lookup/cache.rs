@@ -38,7 +38,7 @@ impl Cache {
 
     /// Starts the lifetime of an answer, or forgets a call that failed.
     pub fn settle(&mut self, request: Arc<Request>, answer: &Answer) {
-        if !matches!(answer, Answer::Found(_) | Answer::Missing) {
+        if !matches!(answer, Answer::Found(_) | Answer::Missing(_)) {
             self.calls.remove(&request);
             return;
         }

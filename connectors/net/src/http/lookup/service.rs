@@ -9,7 +9,7 @@ use gale_formats::Decoder;
 use gale_operator::Hosts;
 use gale_operator::units::format_size;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Method, Url};
+use reqwest::{Client, Method, StatusCode, Url};
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -29,7 +29,8 @@ pub struct Limits {
 pub enum Answer {
     /// The added fields, as a row.
     Found(Vec<u8>),
-    Missing,
+    /// The server answered with this status, or was not asked because the URL lacks a value.
+    Missing(Option<StatusCode>),
     /// The tuple is a dead letter.
     Refused(String),
     /// No tuple could ever get an answer.
@@ -40,11 +41,12 @@ pub enum Answer {
 #[derive(Default)]
 pub struct Call {
     pub answer: SetOnce<Answer>,
-    /// When the request first failed, and why it last did.
-    trouble: Mutex<Option<(Instant, String)>>,
+    /// When the request first failed, and how it last did.
+    trouble: Mutex<Option<(Instant, Failure)>>,
 }
 
-enum Failure {
+#[derive(Clone)]
+pub enum Failure {
     /// The server says that it is down or busy, or cannot be reached.
     Outage(String),
     /// A broken server fails in this way, and so does a sound one that cannot handle one request.
@@ -70,6 +72,8 @@ struct Health {
     /// The latest request that was answered, and when that was sent.
     last_good: Option<(Arc<Request>, Instant)>,
     last_probe: Option<Instant>,
+    /// How many requests have ever failed in a doubtful way.
+    doubtful: usize,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -80,7 +84,7 @@ impl Answer {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Found(row) => row.len(),
-            Self::Missing => 0,
+            Self::Missing(_) => 0,
             Self::Refused(text) | Self::Fatal(text) => text.len(),
         }
     }
@@ -88,7 +92,7 @@ impl Answer {
 
 impl Call {
     /// Why the request fails, if it has been failing for this long.
-    pub fn trouble(&self, least: Duration) -> Option<String> {
+    pub fn trouble(&self, least: Duration) -> Option<Failure> {
         lock(&self.trouble).as_ref().filter(|it| it.0.elapsed() >= least).map(|it| it.1.clone())
     }
 }
@@ -106,18 +110,29 @@ impl Service {
     }
 
     pub async fn ask(&self, request: &Arc<Request>, call: &Call) -> Answer {
-        let (mut backoff, mut strikes) = (FIRST_BACKOFF, 0);
+        let (mut backoff, mut strikes, mut doubts, mut first_failed) = (FIRST_BACKOFF, 0, 0, None);
         loop {
-            let (cause, is_doubtful) = match self.attempt(request).await {
+            let failure = match self.attempt(request).await {
                 Ok(answer) => return answer,
-                Err(Failure::Outage(cause)) => (cause, false),
-                Err(Failure::Doubtful(cause)) => (cause, true),
+                Err(failure) => failure,
             };
             let failed_at = Instant::now();
-            lock(&call.trouble).get_or_insert((failed_at, String::new())).1.clone_from(&cause);
+            *lock(&call.trouble) = Some((*first_failed.get_or_insert(failed_at), failure.clone()));
             sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             backoff = LONGEST_BACKOFF.min(backoff * 2);
-            if is_doubtful && self.has_worked_since(failed_at, request).await {
+            let Failure::Doubtful(cause) = failure else { continue };
+            doubts += 1;
+            lock(&self.health).doubtful += usize::from(doubts == 1);
+            // A checkpoint lets no other tuple pass a task's first, so no evidence could ever come.
+            if doubts >= 2 * self.limits.attempts
+                && !self.has_worked()
+                && lock(&self.health).doubtful == 1
+            {
+                return Answer::Refused(format!(
+                    "it was the task's first request, and failed {doubts} times: {cause}"
+                ));
+            }
+            if self.has_worked_since(failed_at, request).await {
                 strikes += 1;
                 if strikes >= self.limits.attempts {
                     let why = format!("it failed {strikes} times while other requests worked");
@@ -139,7 +154,7 @@ impl Service {
             health.last_probe = Some(Instant::now());
             request
         };
-        matches!(self.attempt(&probe).await, Ok(Answer::Found(_) | Answer::Missing))
+        matches!(self.attempt(&probe).await, Ok(Answer::Found(_) | Answer::Missing(_)))
     }
 
     async fn attempt(&self, request: &Arc<Request>) -> Result<Answer, Failure> {
@@ -172,10 +187,11 @@ impl Service {
             said.trim_end_matches([':', ' ']).to_owned()
         };
         let answer = match status.as_u16() {
-            200..=299 => self
-                .decode(&body)
-                .unwrap_or_else(|why| Answer::Refused(format!("{why}; {}", answered()))),
-            404 | 410 => Answer::Missing,
+            200..=299 => match self.decode(&body) {
+                Ok(row) => row.map_or(Answer::Missing(Some(status)), Answer::Found),
+                Err(why) => return Ok(Answer::Refused(format!("{why}; {}", answered()))),
+            },
+            404 | 410 => Answer::Missing(Some(status)),
             400 | 409 | 413 | 414 | 422 => return Ok(Answer::Refused(answered())),
             code if wait.is_some()
                 || TRANSIENT_STATUSES.contains(&code)
@@ -183,7 +199,9 @@ impl Service {
             {
                 let mut health = lock(&self.health);
                 health.not_before = health.not_before.max(wait.map(|wait| Instant::now() + wait));
-                return Err(Failure::Outage(answered()));
+                let asked =
+                    wait.map(|wait| format!(", and asked for {} s of rest", wait.as_secs()));
+                return Err(Failure::Outage(answered() + &asked.unwrap_or_default()));
             }
             300..=399 if !self.has_worked() => {
                 let help = "only a 307 or 308 within one site is followed: change `url`";
@@ -207,19 +225,19 @@ impl Service {
         lock(&self.health).last_good.is_some()
     }
 
-    fn decode(&self, body: &[u8]) -> Result<Answer, String> {
+    fn decode(&self, body: &[u8]) -> Result<Option<Vec<u8>>, String> {
         if body.len() > self.limits.response_bytes {
             let most = format_size(self.limits.response_bytes as u64);
             return Err(format!("the answer has more than {most} (`max_response`)"));
         }
         if matches!(body.trim_ascii(), b"" | b"null") {
-            return Ok(Answer::Missing);
+            return Ok(None);
         }
         let mut row = Vec::new();
         let decoded = lock(&self.decoder).message(Some(body), &(), &mut row);
         decoded
             .map_err(|why| format!("the answer cannot be read: {}", self.secrets.redact(&why)))?;
-        Ok(Answer::Found(row))
+        Ok(Some(row))
     }
 
     fn unanswered(&self, error: &reqwest::Error) -> Result<Answer, Failure> {
@@ -234,7 +252,7 @@ impl Service {
         } else if error.is_timeout() {
             Err(Failure::Doubtful(format!("{host} did not answer within {timeout:?}")))
         } else {
-            Err(Failure::Doubtful(message))
+            Err(Failure::Doubtful(format!("{host} broke off its answer: {}", cause_of(error))))
         }
     }
 }
