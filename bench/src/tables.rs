@@ -19,7 +19,8 @@ const ROW_INTERVAL: Duration = Duration::from_millis(70);
 const TIMED_ROWS: usize = 300;
 
 const IDLE_TIME: Duration = Duration::from_secs(15);
-const ROWS: u64 = 1_000_000;
+/// The smaller input must span several checkpoints, or commits would never overlap with staging.
+const ROWS: u64 = 2_000_000;
 
 /// Kills its process when dropped.
 struct Running(Child);
@@ -161,20 +162,19 @@ fn memory(scratch: &Scratch, s3: &S3, rounds: u32) -> anyhow::Result<()> {
             (0..rows).map(|n| format!("{n},{},order number {n}", n % 100)),
         )?;
     }
-    let (input, table) = ("path: ROWS.csv", "path: s3://gale/ROUND-ROWS, format: delta");
+    let (input, table) =
+        ("with: { path: ROWS.csv }", "with: { path: s3://gale/ROUND-ROWS, format: delta }");
     for (what, from, to) in [
-        ("100 partitions", input, "path: 'out/shop={shop}/part.jsonl.zst'"),
+        ("100 partitions", input, "with: { path: 'out/shop={shop}/part.jsonl.zst' }"),
         ("a table's writer", input, table),
-        ("a table's reader", table, "path: /dev/null"),
+        ("a table's reader", table, "with: { path: /dev/null }, commit: immediate"),
     ] {
         let run = |round: u32, rows: u64| {
             let fill = |text: &str| {
                 text.replace("ROUND", &round.to_string()).replace("ROWS", &rows.to_string())
             };
-            let (spout, bolt) = (
-                format!("use: file, with: {{ {} }}, {emits}", fill(from)),
-                format!("use: file, with: {{ {} }}", fill(to)),
-            );
+            let (spout, bolt) =
+                (format!("use: file, {}, {emits}", fill(from)), format!("use: file, {}", fill(to)));
             let start = Instant::now();
             let peak = process::own_peak_mb(
                 scratch.pipeline("exactly-once", &spout, &bolt)?.envs(s3.environment()),

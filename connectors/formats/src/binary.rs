@@ -14,6 +14,8 @@ pub struct Transcoder {
     pub out: Vec<u8>,
     /// The first value that could not be converted. The record's end can still be found after it.
     pub error: Option<String>,
+    /// Whether some integer was too large for an int, and has become a decimal.
+    pub has_wide_int: bool,
     /// The zone of times that name none.
     pub zone: TimeZone,
     pub text: TextDecoder,

@@ -34,7 +34,7 @@ pub use async_trait::async_trait;
 pub use bolt::{Bolt, Committer, SinkWriter, TimedState};
 pub use changes::{Op, StreamKind, Takes};
 pub use fault::Fault;
-pub use gale_state::{EventOrder, Lineage, Stamp, clock, key};
+pub use gale_state::{EventOrder, Lineage, Stamp, clock, give_back_large_blocks, key};
 pub use gate::{Allowed, Gate, OWN_MARK, path_of};
 pub use hosts::Hosts;
 pub use inputs::Inputs;

@@ -115,6 +115,7 @@ pub struct WholeFiles<S> {
 
 impl<S: Staging> WholeFiles<S> {
     pub fn new(staging: S, task: u32, stages: bool) -> Self {
+        gale_operator::give_back_large_blocks();
         let (writer, committer) = (format!("{task}-{:.12}", unique_name()), staging.committer());
         Self {
             staging,

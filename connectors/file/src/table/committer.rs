@@ -115,6 +115,7 @@ fn state_after(
 }
 
 async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), Fault> {
+    let piece = Arc::new(piece);
     let number = |key| piece.0.get(key).and_then(Value::as_int).ok_or_else(Piece::damaged);
     let (fields, scale) = (piece.fields()?, number("decimal_scale")? as u8);
     let (mut unchecked, mut adds) = (number("after")?.cast_unsigned(), None);
@@ -189,18 +190,25 @@ fn note_piece(state: &mut State, piece: &Piece, [task, tasks]: [usize; 2]) -> Re
 }
 
 /// Writes the piece's rows, if it has any, and returns the action that adds their file.
-async fn write_file(log: &Log, piece: &Piece, writer: ParquetWriter) -> Result<Vec<Json>, Fault> {
-    let (Some(Value::Bytes(lines)), Some(Value::Map(ranges))) =
-        (piece.0.get("lines").cloned(), piece.0.get("ranges"))
-    else {
-        return Err(Piece::damaged());
-    };
-    if lines.is_empty() {
+async fn write_file(
+    log: &Log,
+    piece: &Arc<Piece>,
+    writer: ParquetWriter,
+) -> Result<Vec<Json>, Fault> {
+    fn lines(piece: &Piece) -> Result<&[u8], Fault> {
+        if let Some(Value::Bytes(lines)) = piece.0.get("lines") {
+            Ok(lines)
+        } else {
+            Err(Piece::damaged())
+        }
+    }
+    let Some(Value::Map(ranges)) = piece.0.get("ranges") else { return Err(Piece::damaged()) };
+    if lines(piece)?.is_empty() {
         return Ok(Vec::new());
     }
-    let own = log.clone();
+    let (own, shared) = (log.clone(), piece.clone());
     let bytes = off_thread(move || {
-        crate::bolt::parquet::of_lines(writer, &lines).map_err(|it| own.fatal(it))
+        crate::bolt::parquet::of_lines(writer, lines(&shared)?).map_err(|it| own.fatal(it))
     })
     .await?;
     let (file, size) = (piece.text("file")?, bytes.len());

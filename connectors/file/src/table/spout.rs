@@ -84,6 +84,7 @@ pub async fn open(
 ) -> Result<Operator, Fault> {
     let (Settings { root, s3, decoding, follows, since, limit }, options) = read(&setup.options);
     options.finish_opening()?;
+    gale_operator::give_back_large_blocks();
     let picked = |field: &String| setup.options.get("pick")?.get(field)?.as_str().map(String::from);
     let (sender, events) = channel(CHUNKS_AHEAD);
     let reader = Reader {

@@ -22,6 +22,9 @@ pub struct RecordReader {
     /// For each field of the schema, where its value is in the transcoder, if it is wanted.
     spans: Vec<Option<Range<usize>>>,
     origins: Vec<Origin>,
+    /// Whether the values that are read are exactly the fields, in order and type, so that a row can
+    /// be copied as it is.
+    is_as_wanted: bool,
     transcoder: Transcoder,
     pub notes: Vec<String>,
 }
@@ -65,7 +68,18 @@ impl Decoder {
                 vec![0xc0]
             }))
         };
-        let origins = self.wanted.iter().map(&mut origin).collect();
+        let origins = Vec::from_iter(self.wanted.iter().map(&mut origin));
+        let read = (0..spans.len()).filter(|it| spans[*it].is_some());
+        let fits = |(index, (wanted, origin)): (usize, (&OutputField, &Origin))| {
+            let holds =
+                schema.members(schema.root()).map(|members| schema.holds(members[index].node));
+            matches!(origin, Origin::Field(own) if *own == index)
+                && matches!(&wanted.source, Source::Record(steps) if steps.len() == 1)
+                && holds.is_some_and(|holds| [holds, Type::Any].contains(&wanted.holds))
+                && wanted.holds != Type::Decimal
+        };
+        let is_as_wanted = read.clone().count() == origins.len()
+            && read.zip(self.wanted.iter().zip(&origins)).all(fits);
         if spans.iter().all(Option::is_none) && !notes.is_empty() {
             return Err(format!(
                 "it has none of the fields under `emits`, but {:.300}",
@@ -74,8 +88,14 @@ impl Decoder {
         }
         let zone =
             self.wanted.first().map_or(jiff::tz::TimeZone::UTC, |it| it.times.zone().clone());
-        let transcoder = Transcoder { out: Vec::new(), error: None, zone, text: self.text.clone() };
-        Ok(RecordReader { schema, names, spans, origins, transcoder, notes })
+        let transcoder = Transcoder {
+            out: Vec::new(),
+            error: None,
+            zone,
+            text: self.text.clone(),
+            has_wide_int: false,
+        };
+        Ok(RecordReader { schema, names, spans, origins, is_as_wanted, transcoder, notes })
     }
 }
 
@@ -85,7 +105,7 @@ impl RecordReader {
     pub fn read(&mut self, bytes: &mut &[u8]) -> Result<(), String> {
         let (to, root) = (&mut self.transcoder, self.schema.root());
         to.out.clear();
-        to.error = None;
+        (to.error, to.has_wide_int) = (None, false);
         match &self.schema.layout {
             Layout::Json => return Err("it is not binary".into()),
             Layout::Avro(schema) => {
@@ -130,6 +150,11 @@ impl RecordReader {
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         self.transcoder.error.take().map_or(Ok(()), Err)?;
+        if self.is_as_wanted && !self.transcoder.has_wide_int {
+            write::list(out, wanted.len());
+            out.extend_from_slice(&self.transcoder.out);
+            return Ok(());
+        }
         let start = out.len();
         let written = row(wanted, extras, out, |index, wanted, out| {
             let Source::Record(steps) = &wanted.source else { return Ok(()) };

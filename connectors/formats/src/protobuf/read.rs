@@ -34,7 +34,7 @@ pub fn wire_type(node: &Node) -> u64 {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn value<'a>(wire_type: u64, bytes: &mut &'a [u8]) -> Result<Wire<'a>, String> {
     let number = match wire_type {
         VARINT => varint(bytes)?,
@@ -108,6 +108,8 @@ impl ProtobufSchema {
         let (member, number) = (&message.members[index], message.tags[index].number);
         let Some((last, is_repeated)) = found[index] else {
             let lacking = || format!("it lacks the required field `{}`", member.name);
+            to.has_wide_int |=
+                matches!(self.nodes[member.node], Node::Scalar(Kind::Uint64 | Kind::Fixed64));
             return member
                 .default
                 .as_ref()
@@ -218,7 +220,10 @@ impl ProtobufSchema {
                     Kind::Int32 | Kind::Sfixed32 => write::int(out, (number as i32).into()),
                     Kind::Int64 | Kind::Sfixed64 => write::int(out, number.cast_signed()),
                     Kind::Sint32 | Kind::Sint64 => write::int(out, unzigzag(number)),
-                    _ => unsigned(number, out),
+                    _ => {
+                        unsigned(number, out);
+                        to.has_wide_int |= number.cast_signed() < 0;
+                    }
                 }
             }
             (Node::Enum(names), Wire::Number(VARINT, number)) => {
