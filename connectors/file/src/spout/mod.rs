@@ -34,7 +34,9 @@ use gale_tuple::Value;
 use glob::Pattern;
 
 use self::listing::split_pattern;
-pub use self::scan::{EXTRAS, Origin};
+pub use self::scan::EXTRAS;
+#[cfg(feature = "parquet")]
+pub use self::scan::Origin;
 use self::task::FileSpout;
 pub use self::whole::WholeFile;
 use crate::store::{S3Options, is_bucket};

@@ -129,7 +129,8 @@ impl RecordReader {
                     self.spans[0] = Some(0..to.out.len());
                     return Ok(());
                 };
-                let found = message.find(bytes)?;
+                let mut found = crate::protobuf::read::Found::new();
+                message.find(bytes, &mut found)?;
                 for (index, span) in self.spans.iter_mut().enumerate() {
                     let (Some(span), start) = (span, to.out.len()) else { continue };
                     schema.read_member((message, bytes, &found), index, DEPTH, to)?;

@@ -2,7 +2,7 @@
 
 use gale_tuple::{Reader, Token, write};
 use prost_reflect::Kind;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::schema::{Meaning, Message, Node, ProtobufSchema};
 use crate::binary::{Transcoder, array, cause, take, unzigzag, varint};
@@ -61,6 +61,22 @@ fn each_field<'a>(
     Ok(())
 }
 
+/// The time of a `Timestamp`, if it is within range.
+#[inline]
+fn micros(bytes: &[u8]) -> Result<Option<i64>, String> {
+    let (mut seconds, mut nanos) = (0_i64, 0_i64);
+    each_field(bytes, |number, wire| {
+        match (number, wire) {
+            (1, Wire::Number(VARINT, value)) => seconds = value.cast_signed(),
+            (2, Wire::Number(VARINT, value)) => nanos = value.cast_signed(),
+            (1 | 2, _) => return Err(OTHER_SCHEMA.into()),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(seconds.checked_mul(1_000_000).and_then(|it| it.checked_add(nanos.div_euclid(1000))))
+}
+
 pub fn unsigned(number: u64, out: &mut Vec<u8>) {
     match i64::try_from(number) {
         Ok(int) => write::int(out, int),
@@ -71,8 +87,9 @@ pub fn unsigned(number: u64, out: &mut Vec<u8>) {
 impl Message {
     /// Finds the members in a message's bytes. Fields that the schema lacks are passed over.
     #[inline]
-    pub fn find<'a>(&self, bytes: &'a [u8]) -> Result<Found<'a>, String> {
-        let mut found: Found<'a> = smallvec![None; self.tags.len()];
+    pub fn find<'a>(&self, bytes: &'a [u8], found: &mut Found<'a>) -> Result<(), String> {
+        found.resize(self.tags.len(), None);
+        let found = &mut found[..];
         each_field(bytes, |number, wire| {
             let guess = self.by_number.get(number as usize - 1).filter(|it| it.0 == number);
             let search = || {
@@ -90,8 +107,7 @@ impl Message {
             }
             found[index] = Some((wire, is_repeated));
             Ok(())
-        })?;
-        Ok(found)
+        })
     }
 }
 
@@ -183,7 +199,8 @@ impl ProtobufSchema {
         depth: usize,
         to: &mut Transcoder,
     ) -> Result<(), String> {
-        let (found, start) = (entry.find(bytes)?, to.out.len());
+        let (mut found, start) = (Found::new(), to.out.len());
+        entry.find(bytes, &mut found)?;
         self.read_member((entry, bytes, &found), 0, depth, to)?;
         let spelt = match Reader::new(&to.out[start..]).token().map_err(cause)? {
             Token::Int(int) => Some(int.to_string()),
@@ -209,6 +226,9 @@ impl ProtobufSchema {
         match (node, wire) {
             (Node::Scalar(Kind::String), Wire::Bytes(bytes)) => to.string(bytes),
             (Node::Scalar(Kind::Bytes), Wire::Bytes(bytes)) => write::bytes(out, bytes),
+            (Node::Message(Message { meaning: Meaning::Timestamp, .. }), Wire::Bytes(bytes)) => {
+                to.time(micros(bytes)?)
+            }
             (Node::Message(message), Wire::Bytes(bytes)) => {
                 return self.read_message(message, bytes, depth, to);
             }
@@ -245,7 +265,8 @@ impl ProtobufSchema {
         depth: usize,
         to: &mut Transcoder,
     ) -> Result<(), String> {
-        let (found, depth) = (message.find(bytes)?, to.descend(depth)?);
+        let (mut found, depth) = (Found::new(), to.descend(depth)?);
+        message.find(bytes, &mut found)?;
         let whole = (message, bytes, &found);
         match message.meaning {
             Meaning::Wrapper => self.read_member(whole, 0, depth, to)?,
@@ -254,21 +275,7 @@ impl ProtobufSchema {
                 Some(index @ 1..) => self.read_member(whole, index, depth, to)?,
                 _ => write::null(&mut to.out),
             },
-            Meaning::Timestamp => {
-                let [seconds, nanos] = [0, 1].map(|it| {
-                    if let Some((Wire::Number(_, it), _)) = found[it] {
-                        it.cast_signed()
-                    } else {
-                        0
-                    }
-                });
-                to.time(
-                    seconds
-                        .checked_mul(1_000_000)
-                        .and_then(|it| it.checked_add(nanos.div_euclid(1000))),
-                );
-            }
-            Meaning::Record => {
+            Meaning::Record | Meaning::Timestamp => {
                 write::map(&mut to.out, message.members.len());
                 for (index, member) in message.members.iter().enumerate() {
                     write::str(&mut to.out, &member.name);

@@ -128,7 +128,6 @@ impl TextDecoder {
     }
 
     /// Decodes text that its format defines as UTF-8, whatever `encoding` says.
-    #[cfg(feature = "parquet")]
     pub fn utf8<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
         match simdutf8::basic::from_utf8(bytes) {
             Ok(text) => Ok(text.into()),
