@@ -37,9 +37,15 @@ impl<'a> Mapping<'a> {
         Some(Self { node, problems, what, known: Vec::new() })
     }
 
+    fn allow(&mut self, key: &'static str) {
+        if !self.known.contains(&key) {
+            self.known.push(key);
+        }
+    }
+
     /// A key whose value is null counts as absent.
     pub fn get(&mut self, key: &'static str) -> Option<&'a Node> {
-        self.known.push(key);
+        self.allow(key);
         self.node.entry(key).map(|(_, node)| node).filter(|node| !node.is_null())
     }
 
@@ -99,7 +105,7 @@ impl<'a> Mapping<'a> {
 
     /// Reports the key if it is present, because it makes no sense in this map.
     pub fn forbid(&mut self, key: &'static str, message: &str, help: &str) {
-        self.known.push(key);
+        self.allow(key);
         if let Some((key, _)) = self.node.entry(key) {
             self.problems.add(&key.span, message, help);
         }

@@ -61,7 +61,9 @@ fn gather(path: &Path, read_file: &mut ReadFile<'_>) -> Result<Vec<(String, Stri
     let mut read = |path: &Path| {
         let path = normalized(path);
         let text = read_file(&path).map_err(|cause| format!("cannot read {path:.200}: {cause}"))?;
-        Ok::<_, String>(text.trim_start_matches('\u{feff}').to_owned())
+        // Protobuf ends a comment only at a line feed, so it would run on past a carriage return.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Ok::<_, String>(text)
     };
     let (text, folder) = (read(path)?, path.parent().unwrap_or(Path::new("")));
     // Imports start from the file's folder, or from above the folders that spell its package.
@@ -105,4 +107,17 @@ fn statements<'a>(text: &'a str, keyword: &'a str) -> impl Iterator<Item = &'a s
             it.strip_prefix(keyword).filter(|it| it.starts_with([' ', '\t', '"']))
         })
         .map(str::trim)
+}
+
+#[test]
+fn line_ends_and_a_byte_order_mark_do_not_change_a_schema() {
+    let files = [("b.proto", "message B {}\n"), ("a.proto", "// Why.\nimport \"b.proto\";\n")];
+    for end in ["\n", "\r\n", "\r"] {
+        let mut read = |path: &str| {
+            let (_, text) = files.iter().find(|it| it.0 == path).unwrap();
+            Ok(format!("\u{feff}{}", text.replace('\n', end)))
+        };
+        let expected = files.map(|(name, text)| (name.to_owned(), text.to_owned()));
+        assert_eq!(gather(Path::new("a.proto"), &mut read).unwrap(), expected, "{end:?}");
+    }
 }

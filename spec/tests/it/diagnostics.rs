@@ -66,3 +66,13 @@ fn a_password_is_not_shown_even_where_the_file_is_not_yaml() {
         assert!(said.contains("*******") && !said.contains("hunter2"), "{said}");
     }
 }
+
+#[test]
+fn a_list_of_keys_names_each_once() {
+    let input = "{ from: s, grouping: shuffle, colour: red }";
+    let text = format!(
+        "name: a\nspouts: {{ s: {{ use: rate }} }}\nbolts: {{ b: {{ use: console, inputs: [{input}] }} }}"
+    );
+    let mistakes = check(&text, &[]).unwrap_err();
+    assert_eq!(mistakes.all[0].help.matches("`grouping`").count(), 1, "{mistakes}");
+}
