@@ -119,6 +119,7 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
     let number = |key| piece.0.get(key).and_then(Value::as_int).ok_or_else(Piece::damaged);
     let (fields, scale) = (piece.fields()?, number("decimal_scale")? as u8);
     let (mut unchecked, mut adds) = (number("after")?.cast_unsigned(), None);
+    let mut written_to = None;
     loop {
         // A head that is taken out stays out if this is cut short, when the log may have moved.
         let known = log.confirmed(head.take()).await?;
@@ -139,7 +140,10 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
             }
         }
         unchecked = version;
-        if adds.is_none() {
+        // A table that is deleted takes the piece's file with it.
+        let table = known.as_ref().map(|_| state.id.clone());
+        if adds.is_none() || written_to != table {
+            written_to = table;
             adds = Some(
                 write_file(log, &piece, ParquetWriter::of_fields(fields.clone(), Some(scale)))
                     .await?,

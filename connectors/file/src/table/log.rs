@@ -73,9 +73,20 @@ impl Log {
         self.store.has(&name_of(version, "json")).await
     }
 
-    /// Returns false if another writer has taken the version.
+    /// Returns false if another writer has taken the version, or if the table has just been deleted.
     pub async fn append(&self, entry: &Entry) -> Result<bool, Fault> {
-        self.store.put_new(&name_of(entry.version, "json"), entry.encode().into()).await
+        let (version, name) = (entry.version, name_of(entry.version, "json"));
+        if !self.store.put_new(&name, entry.encode().into()).await? {
+            return Ok(false);
+        }
+        // No reader would find an entry with nothing before it, nor any that came after it.
+        let is_reachable = version == 0
+            || self.has(version - 1).await?
+            || self.last_checkpoint().await?.is_some_and(|it| it.0 >= version);
+        if !is_reachable {
+            self.store.delete(&name).await?;
+        }
+        Ok(is_reachable)
     }
 
     /// The version of the log's last checkpoint, and how many actions that has.

@@ -209,6 +209,38 @@ async fn a_table_gives_each_row_once_and_each_key_in_order() {
 }
 
 #[tokio::test]
+async fn a_table_that_is_deleted_at_any_step_of_a_commit_is_begun_again_whole() {
+    for step in 0.. {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, mut polls) = (folder.path(), 0);
+        // The first task's upkeep would race with the deletion, so the second task writes.
+        let mut bolts = writers(folder, TABLE, 2).await.split_off(1);
+        for rows in [0..1, 1..2, 2..3, 3..4] {
+            let piece = stage(&mut bolts, rows.clone()).await.remove(0);
+            let mut committing = Box::pin(commit(&mut bolts[0], piece));
+            // A commit is polled when a call to the store has ended, so none is under way then.
+            std::future::poll_fn(|context| {
+                if rows.start == 2 {
+                    if polls == step {
+                        fs::rename(folder.join("out"), folder.join("deleted")).unwrap();
+                    }
+                    polls += 1;
+                }
+                committing.as_mut().poll(context)
+            })
+            .await;
+        }
+        if polls <= step {
+            return assert!(step > 0);
+        }
+        let mut times = Vec::new();
+        read(folder, TABLE, (1, || usize::MAX), &mut Positions::new(), &mut times).await;
+        times.sort_unstable();
+        assert!(times == [2, 3] || times == [3], "step {step}: {times:?}");
+    }
+}
+
+#[tokio::test]
 async fn partitions_have_each_row_once() {
     for seed in 0..10 {
         simulate(PARTITIONS, seed).await;
