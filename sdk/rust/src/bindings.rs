@@ -68,7 +68,7 @@ pub mod gale {
                 }
             }
         }
-        /// One request at a time, to the hosts of `allow.http`.
+        /// Requests to the hosts of `allow.http`.
         #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
         pub mod http {
             #[used]
