@@ -162,7 +162,10 @@ impl Bucket {
 
     fn checked<T>(&self, verb: &str, name: &str, result: Result<T, Error>) -> Result<T, Fault> {
         let error = match result {
-            Ok(found) => return Ok((self.has_worked.store(true, Relaxed), found).1),
+            Ok(found) => {
+                self.has_worked.store(true, Relaxed);
+                return Ok(found);
+            }
             Err(error) => error,
         };
         // The innermost cause is the server's answer or the system's, without the request.

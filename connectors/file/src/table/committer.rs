@@ -118,8 +118,9 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
     let piece = Arc::new(piece);
     let number = |key| piece.0.get(key).and_then(Value::as_int).ok_or_else(Piece::damaged);
     let (fields, scale) = (piece.fields()?, number("decimal_scale")? as u8);
-    let (mut unchecked, mut adds) = (number("after")?.cast_unsigned(), None);
-    let mut written_to = None;
+    let mut unchecked = number("after")?.cast_unsigned();
+    // The id of the table that has the piece's file, and the actions that add the file.
+    let mut written: Option<(Option<String>, Vec<Json>)> = None;
     loop {
         // A head that is taken out stays out if this is cut short, when the log may have moved.
         let known = log.confirmed(head.take()).await?;
@@ -142,16 +143,13 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
         unchecked = version;
         // A table that is deleted takes the piece's file with it.
         let table = known.as_ref().map(|_| state.id.clone());
-        if adds.is_none() || written_to != table {
-            written_to = table;
-            adds = Some(
-                write_file(log, &piece, ParquetWriter::of_fields(fields.clone(), Some(scale)))
-                    .await?,
-            );
+        let Some((_, adds)) = written.as_ref().filter(|(id, _)| *id == table) else {
+            let writer = ParquetWriter::of_fields(fields.clone(), Some(scale));
+            written = Some((table, write_file(log, &piece, writer).await?));
             // The upload takes a while, so the head is confirmed again.
             *head = known;
             continue;
-        }
+        };
         note_piece(&mut state, &piece, [number("task")?, number("tasks")?].map(|it| it as usize))?;
         let before = known.as_ref().and_then(|it| it.state.as_ref());
         let entry = Entry {
@@ -160,7 +158,7 @@ async fn commit(log: &Log, head: &mut Option<Head>, piece: Piece) -> Result<(), 
             protocol: before.is_none().then(State::protocol),
             metadata: before.is_none_or(|it| it.columns != state.columns).then(|| state.metadata()),
             state: Some(state),
-            adds: adds.clone().unwrap_or_default(),
+            adds: adds.clone(),
             removes: Vec::new(),
         };
         *head = match log.append(&entry).await? {
